@@ -143,6 +143,11 @@ def _identities(cloud: Cloud, region: str) -> Found:
     for arn, policy in backend.managed_policies.items():
         if ":aws:policy/" not in arn:
             yield f"policy {policy.name}", {"tags": policy.tags}
+    for provider in backend.open_id_providers.values():
+        yield f"oidc-provider {provider.url}", {"audiences": provider.client_id_list, "tags": provider.tags}
+    for name, bucket in cloud.s3.buckets.items():
+        # What a document says follows from the cluster's own key.
+        yield from ((f"document {name}/{key}", {"is": "published"}) for key in bucket.objects)
     for cluster in cloud.eks.clusters.values():
         yield from ((f"entry {arn}", entry) for arn, entry in cluster.entries.items())
         yield from ((f"association {one['serviceAccount']}", one) for one in cluster.associations.values())

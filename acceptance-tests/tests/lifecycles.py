@@ -4,6 +4,7 @@ import json
 from functools import partial
 
 from built import Built
+from issuers import BUCKET, issuer_block, open_bucket
 from scenario import CLUSTER, GROUP, POOL, Scenario, block, group, pool
 
 RESOURCES = (CLUSTER, GROUP, POOL)
@@ -43,8 +44,11 @@ def _cluster(s, stage, serves):
         block("addon", "", {"name": f"aws-{name}", "enabled": False})
         for name in ("ebs-csi-driver", "node-termination-handler")
     ]
+    if BUCKET not in s.bed.cloud.s3.buckets:
+        s.bed.cloud.make_bucket(s.region, BUCKET)
+        open_bucket(s.bed.cloud)
     return s.cluster(
-        "\n".join([body, *unwanted, "karpenter {}" * (POOL in serves)]),
+        "\n".join([body, *unwanted, "karpenter {}" * (POOL in serves), issuer_block() * (CLUSTER in serves)]),
         device_plugins=GROUP in serves,
         control_plane={"body": block("etcd_volume", "", {"size": [30, 40][stage]})},
         api={"allowed_cidrs": [["198.51.100.0/24", "203.0.113.0/24"][stage]]},

@@ -1,5 +1,7 @@
 """Whole lifecycles while AWS and Kubernetes are at their worst, and what the provider says when it is shut out."""
 
+from collections import Counter
+
 from bed.aws.call import Refusal
 from bed.faults import wrapping
 from bed.hardships import Dependencies, ShortPages, ShortSessions, ShortTokens, Throttling, expiry_code
@@ -45,17 +47,19 @@ def test_short_pages_late_objects_dependencies_and_credentials_that_expire(each_
 
 
 def test_credentials_that_cannot_be_renewed_are_named_and_the_next_apply_goes_on(s):
-    writes = []
+    writes, refused = [], Counter()
 
     def expire(call, answer):
         if len(writes) >= 5:
+            refused[call.action, str(call.params)] += 1
             raise Refusal(expiry_code(call), "The security token in the request is expired")
         writes.extend([call] * call.writes)
         return answer()
 
-    s.write(group(), cluster=s.cluster(device_plugins=False), provider=s.provider(max_retries=1))
+    s.write(group(), cluster=s.cluster(device_plugins=False))
     with wrapping(s.bed, expire):
         assert "Renew" in s.tf.apply(fails=True).text
+    assert max(refused.values()) < 25, "it used up max_retries"
     s.tf.settle()
     s.end()
 

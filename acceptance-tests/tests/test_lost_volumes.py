@@ -36,4 +36,7 @@ def test_a_failed_volume_and_a_failed_boot_show_in_the_plan_and_are_mended(b):
     assert b.tf.plan().changes == {CLUSTER: "update"}
     b.tf.settle()
     assert b.problems() == []
-    b.end()
+
+    assert failed in warning(b.tf.destroy(), "A failed etcd volume is left")
+    (left,) = b.bed.inventory(b.region)
+    assert failed in left

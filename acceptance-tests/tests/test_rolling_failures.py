@@ -59,12 +59,14 @@ def test_no_capacity_for_the_surge_then_undo_or_do_without(s):
         # As with a reservation that is full, there is room only for as many as there were.
         def limit(call):
             if call.operation == "TerminateInstanceInAutoScalingGroup":
+                # The successor can join between two of the fleet's own looks.
+                fleet.tick()
                 s.bed.cloud.scaler.shortage = None
 
         s.bed.cloud.gateway.interceptors.append(limit)
         s.settle(edition("undone", 1), edition("thrifty", 2, rolling(max_surge=0, max_unavailable=1)))
         fleet.assert_at_rest("thrifty", 2, (2, 2, 3))
-        assert fleet.fewest_serving["thrifty"] >= 1
+        assert fleet.fewest_serving["thrifty"] == 1
     s.end()
 
 

@@ -16,6 +16,7 @@ use aws_types::origin::Origin;
 
 use super::call::{Answer, present};
 use super::catalog::Catalog;
+use super::expiry::Expiry;
 use crate::reconcile::{Error, Result};
 use crate::spec::ids::PrincipalArn;
 use crate::spec::partition::Scope;
@@ -49,10 +50,16 @@ impl Aws {
             let assumed = assume(role, &for_service(&shared, spec, &Service::STS)).await;
             shared = shared.into_builder().credentials_provider(SharedCredentialsProvider::new(assumed)).build();
         }
-        let config = |service| for_service(&shared, spec, &service);
+        let (config, expiry) = (|service| for_service(&shared, spec, &service), Expiry::default());
+        macro_rules! client {
+            ($sdk:ident, $config:expr $(, $setter:ident = $value:expr)?) => {{
+                let own = $sdk::config::Builder::from(&$config).retry_classifier(expiry.clone());
+                $sdk::Client::from_conf(own$(.$setter($value))?.build())
+            }};
+        }
 
         const IDENTITY: &str = "sts:GetCallerIdentity";
-        let identity = aws_sdk_sts::Client::new(&config(Service::STS)).get_caller_identity().send().await;
+        let identity = client!(aws_sdk_sts, config(Service::STS)).get_caller_identity().send().await;
         let identity = identity.action(IDENTITY).map_err(|error| {
             let detail = format!(
                 "{}\n\nCheck the credentials, profile and assume_role, and that they are for the {} partition.",
@@ -64,9 +71,6 @@ impl Aws {
         let account = present(identity.account().and_then(|account| account.parse().ok()), IDENTITY)?;
         // A custom endpoint seldom has a host name for each bucket.
         let by_path = has_custom_endpoint(&shared, spec, &Service::S3);
-        let s3 = |config: &SdkConfig| {
-            aws_sdk_s3::Client::from_conf(aws_sdk_s3::config::Builder::from(config).force_path_style(by_path).build())
-        };
         let mut unsigned = config(Service::S3).into_builder();
         unsigned.set_credentials_provider(None);
         Ok(Self {
@@ -74,17 +78,17 @@ impl Aws {
             caller: identity.arn().and_then(|arn| arn.parse().ok()),
             credentials: present(shared.credentials_provider(), IDENTITY)?,
             catalog: Catalog::default(),
-            autoscaling: aws_sdk_autoscaling::Client::new(&config(Service::AUTO_SCALING)),
-            ec2: aws_sdk_ec2::Client::new(&config(Service::EC2)),
-            eks: aws_sdk_eks::Client::new(&config(Service::EKS)),
-            elb: aws_sdk_elasticloadbalancingv2::Client::new(&config(Service::ELB)),
-            events: aws_sdk_eventbridge::Client::new(&config(Service::EVENTS)),
-            iam: aws_sdk_iam::Client::new(&config(Service::IAM)),
-            s3: s3(&config(Service::S3)),
-            public_s3: s3(&unsigned.build()),
-            secrets: aws_sdk_secretsmanager::Client::new(&config(Service::SECRETS)),
-            sqs: aws_sdk_sqs::Client::new(&config(Service::SQS)),
-            ssm: aws_sdk_ssm::Client::new(&config(Service::SSM)),
+            autoscaling: client!(aws_sdk_autoscaling, config(Service::AUTO_SCALING)),
+            ec2: client!(aws_sdk_ec2, config(Service::EC2)),
+            eks: client!(aws_sdk_eks, config(Service::EKS)),
+            elb: client!(aws_sdk_elasticloadbalancingv2, config(Service::ELB)),
+            events: client!(aws_sdk_eventbridge, config(Service::EVENTS)),
+            iam: client!(aws_sdk_iam, config(Service::IAM)),
+            s3: client!(aws_sdk_s3, config(Service::S3), force_path_style = by_path),
+            public_s3: client!(aws_sdk_s3, unsigned.build(), force_path_style = by_path),
+            secrets: client!(aws_sdk_secretsmanager, config(Service::SECRETS)),
+            sqs: client!(aws_sdk_sqs, config(Service::SQS)),
+            ssm: client!(aws_sdk_ssm, config(Service::SSM)),
         })
     }
 }

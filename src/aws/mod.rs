@@ -9,6 +9,7 @@ mod connect;
 mod ec2_tags;
 pub mod eks;
 pub mod event_rule;
+mod expiry;
 pub mod instance;
 pub mod instance_profile;
 pub mod launch_template;

@@ -8,7 +8,7 @@ use super::call::{Answer, Lookup, all_items, present, sender};
 use super::part::{Part, Parts, once_free, once_known, owned_by};
 use super::{Aws, ec2_tags};
 use crate::reconcile::wait::{self, PROPAGATION, Poll};
-use crate::reconcile::{Error, Result};
+use crate::reconcile::{Error, Result, all};
 use crate::render::names::mark;
 use crate::render::node::Disk;
 use crate::spec::ids::Uid;
@@ -130,4 +130,16 @@ pub async fn set_first_boot(aws: &Aws, volumes: &[Volume], value: &str) -> Resul
 
 pub async fn delete(aws: &Aws, volume: &Volume) -> Result<()> {
     once_free(sender!("ec2:DeleteVolume", aws.ec2.delete_volume().volume_id(&volume.id))).await
+}
+
+/// Deletes all of the owner's. Returns the ids of those that have failed and that EC2 would not delete.
+pub async fn delete_all(aws: &Aws, owner: &Uid) -> Result<Vec<String>> {
+    let found = find(aws, owner).await?;
+    let deletions = found.iter().map(|volume| async move {
+        match delete(aws, volume).await {
+            Err(error) if volume.name == FAILED && error.has_code(&["IncorrectState"]) => Ok(Some(volume.id.clone())),
+            outcome => outcome.map(|()| None),
+        }
+    });
+    Ok(all(deletions.collect::<Vec<_>>()).await?.into_iter().flatten().collect())
 }

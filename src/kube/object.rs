@@ -144,12 +144,13 @@ async fn apply(
     // Applying leaves what other managers added, and is refused if that excludes one of its own fields.
     let forced = format!("{path}&force=true");
     let send = || kube.patch(&forced, "application/apply-patch+yaml", manifest);
-    let applied = match (send().await, found) {
-        (Err(Error::Kubernetes { status: 422, .. }), Some(found)) => {
-            overwrite(operations(manifest, &found.0, fields)).await?;
+    let first = found.map(|found| operations(manifest, &found.0, fields)).unwrap_or_default();
+    let applied = match send().await {
+        Err(Error::Kubernetes { status: 422, .. }) if first.iter().any(|operation| operation["op"] == "remove") => {
+            overwrite(first).await?;
             send().await?
         }
-        (applied, _) => applied?,
+        applied => applied?,
     };
     overwrite(operations(manifest, &applied, fields)).await
 }

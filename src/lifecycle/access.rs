@@ -84,7 +84,8 @@ pub async fn dismiss_nodes(context: &Context, owner: &Uid, cluster: &ClusterRef,
     }
     let kube = context.kube(&cluster.name, &cluster.site)?.patient();
     match revoke_others(&kube, &Pass::repair(owner.clone(), Owned::default()), &[]).await {
-        Err(error) if error.is_from_kubernetes() => {
+        // A control plane that is broken must not keep its groups, and so itself, from being destroyed.
+        Err(error) if error.is_shut_out() || matches!(error, Error::Kubernetes { status: 500.., .. }) => {
             let detail = format!(
                 "Cause: {}\n\nIf the cluster stays, run: kubectl delete iamidentitymappings -l {}={owner}",
                 error.explained(),

@@ -35,6 +35,11 @@ impl Error {
         matches!(self, Self::Kubernetes { .. } | Self::Unreachable { .. })
     }
 
+    /// The API server cannot be reached from here, or does not admit the provider, so trying again would not help.
+    pub fn is_shut_out(&self) -> bool {
+        matches!(self, Self::Kubernetes { status: 401 | 403, .. } | Self::Unreachable { .. })
+    }
+
     /// The cause, and the remedy where the cause suggests one.
     pub fn explained(&self) -> String {
         format!("{}. {}", self.to_string().trim_end_matches('.'), self.remedy().unwrap_or_default())

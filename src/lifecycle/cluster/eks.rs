@@ -194,7 +194,7 @@ fn karpenter_settings(records: &[Record]) -> Vec<&Karpenter> {
     records.iter().filter_map(|record| record.karpenter.as_ref()).dedup().collect()
 }
 
-/// A DaemonSet that selects no node is harmless, so an API server that cannot be reached does not block a destroy.
+/// A DaemonSet that selects no node is harmless, so an API server that is closed to the provider does not block a destroy.
 async fn remove_device_plugin(
     context: &Context,
     owner: &Uid,
@@ -203,7 +203,7 @@ async fn remove_device_plugin(
     faults: &mut Faults,
 ) -> Result<()> {
     match device_plugins::remove(&context.aws, &context.kube(cluster, site)?.patient(), owner).await {
-        Err(error) if error.is_from_kubernetes() => {
+        Err(error) if error.is_shut_out() => {
             let detail = format!(
                 "Cause: {}\n\nIf they exist, remove them with: kubectl -n {} delete daemonset,serviceaccount,clusterrole,clusterrolebinding -l {}={owner}",
                 error.explained(),

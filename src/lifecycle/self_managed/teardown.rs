@@ -13,7 +13,6 @@ use crate::reconcile::wait::{self, Poll};
 use crate::reconcile::{Result, all};
 use crate::render::{self, control_plane_role, names, role};
 use crate::spec::cluster::ClusterSpec;
-
 use crate::spec::fault::Faults;
 use crate::spec::ids::{ClusterName, Uid};
 use crate::spec::requirement::key;
@@ -61,7 +60,7 @@ pub async fn teardown(
     groups.and(balancers)?;
     // The data goes last: if something else holds the network, an apply can still bring the cluster back.
     remove_network(aws, name, owner).await?;
-    remove_roles_and_data(aws, spec, owner).await
+    remove_roles_and_data(aws, spec, owner, faults).await
 }
 
 /// Has the controllers remove what they made in AWS, while they still run.
@@ -131,9 +130,14 @@ async fn remove_network(aws: &Aws, cluster: &ClusterName, owner: &Uid) -> Result
     Ok(())
 }
 
-async fn remove_roles_and_data(aws: &Aws, spec: &ClusterSpec, owner: &Uid) -> Result<()> {
+async fn remove_roles_and_data(aws: &Aws, spec: &ClusterSpec, owner: &Uid, faults: &mut Faults) -> Result<()> {
     let (scope, name) = (&aws.scope, &spec.name);
-    delete_each!(volume, aws, owner);
+    for id in volume::delete_all(aws, owner).await? {
+        let detail = format!(
+            "EC2 would not delete {id}, because its state is error. If it stays listed, ask AWS Support to remove it."
+        );
+        faults.warn("", "A failed etcd volume is left", detail);
+    }
     let members_role = control_plane_role::name(scope, name);
     for role in [&members_role, &role::node_role_name(scope, name)] {
         aws::instance_profile::delete(aws, owner, role).await?;

@@ -135,6 +135,7 @@ def detach_volume(region: Region, call: Call) -> Json:
 def delete_volume(region: Region, call: Call) -> Json:
     volume = region.named(VOLUME, call)
     require(not volume["Attachments"], "VolumeInUse", f"Volume {volume['VolumeId']} is currently attached")
-    require(volume["State"] != "creating", "IncorrectState", f"The volume '{volume['VolumeId']}' is 'creating'")
+    message = f"The volume '{volume['VolumeId']}' is '{volume['State']}'"
+    require(volume["State"] == "available", "IncorrectState", message)
     region.remove(VOLUME, volume)
     return {}
