@@ -1,7 +1,7 @@
 //! `convert`: the module goes to standard output, and what it does not carry over to standard error.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -36,7 +36,8 @@ impl Convert {
                 Verdict::Changed => "Changed",
                 Verdict::LeftOut => "Left out",
             };
-            eprintln!("{}", printable(&format!("{verdict}: {place}: {reason}")));
+            // A reader such as `head` may have gone.
+            writeln!(std::io::stderr(), "{}", printable(&format!("{verdict}: {place}: {reason}"))).ok();
         }
         Ok(module.map_or((String::new(), ExitCode::FAILURE), |module| (module, ExitCode::SUCCESS)))
     }

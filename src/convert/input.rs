@@ -18,6 +18,8 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Invalid> {
         !has_errors && !text.contains('\0'),
         "This is neither UTF-8 nor UTF-16 with a byte-order mark. Save it as UTF-8."
     );
+    // Files that were joined bring a byte-order mark each.
+    let text = text.replace("\n\u{feff}", "\n");
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH, max_documents: MAX_DOCUMENTS, max_total_scalar_bytes: 4 * MAX_BYTES },
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MAX_REPEATED_VALUES },

@@ -93,6 +93,9 @@ fn image(class: &Source) -> Value {
         let reason = "With a Custom family the user data joins the node. The provider does that itself, \
                       so the image must suit os, and a script must not join.";
         class.note(Verdict::Changed, "spec.amiFamily", reason);
+    } else if !family.is_empty() && family.parse::<Os>().is_err() {
+        let reason = format!("The provider has no family {family}, so nodes get its default os.");
+        class.note(Verdict::Changed, "spec.amiSelectorTerms", &reason);
     }
     settings["os"] = json!(family.parse::<Os>().ok());
     settings
