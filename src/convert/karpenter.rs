@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::hardware::{self, requirements, values};
 use super::module::{Item, Module};
-use super::{Manifest, Place, is_accelerated};
+use super::{Manifest, Place};
 use crate::resources::Form;
-use crate::spec::hardware::Accelerator;
 use crate::spec::image::Os;
 use crate::spec::requirement::key;
+use crate::translate::node_pool::REQUIREMENTS;
 use crate::translate::{self, Verdict, merge};
 
 const NODE_CLASS: &str = "spec.template.spec.nodeClassRef";
@@ -38,8 +38,7 @@ pub fn pools(module: &mut Module, place: &Place, pools: &[&Manifest], classes: &
     }
     for manifest in pools {
         let pool = &manifest.source;
-        let stated = pool.peek("spec.template.spec.requirements");
-        let is_any_capacity = stated.as_array().into_iter().flatten().all(|rule| rule["key"] != key::CAPACITY_TYPE);
+        let is_any_capacity = translate::node_pool::takes_any_capacity(pool);
         let mut settings = translate::node_pool::settings(pool);
         pool.leave_out("metadata.annotations", "They describe the object, not its nodes.");
         let class = pool.part(NODE_CLASS);
@@ -57,26 +56,19 @@ pub fn pools(module: &mut Module, place: &Place, pools: &[&Manifest], classes: &
         }
         let on = |label: &str| requirements(&settings).find(|requirement| requirement["key"] == label);
         if on(key::OS).is_some_and(|os| os["operator"] == "In" && !values(&os["values"]).any(|name| name == "linux")) {
-            pool.note(Verdict::Refused, "spec.template.spec.requirements", translate::ONLY_LINUX);
+            pool.note(Verdict::Refused, REQUIREMENTS, translate::ONLY_LINUX);
         }
         if on(key::ARCHITECTURE).is_none()
             && ["architectures", "instance_types"].iter().all(|name| settings[name].is_null())
         {
-            pool.note(
-                Verdict::Changed,
-                "spec.template.spec.requirements",
-                "With no architecture named, nodes are amd64.",
-            );
+            pool.note(Verdict::Changed, REQUIREMENTS, "With no architecture named, nodes are amd64.");
         }
         let has_reservations = values(&settings["capacity_reservation"]["ids"]).next().is_some();
         // The provider taints only accelerated nodes, which Karpenter alone does not.
-        if !may_have_accelerators(&settings) {
+        if !hardware::may_have_accelerators(&settings) {
             settings["accelerator"]["taint"].take();
-        } else if mixes_hardware(&settings) {
-            let reason = "The pool mixes types with and without accelerators, so none gets a driver. Split it in two.";
-            pool.note(Verdict::Changed, "spec.template.spec.requirements", reason);
-            settings["accelerator"] = json!({ "kind": Accelerator::None });
         }
+        hardware::allow_mixture(pool, REQUIREMENTS, &mut settings);
         if has_reservations && is_any_capacity {
             settings["capacity_types"] = json!(["on-demand", "reserved", "spot"]);
         }
@@ -84,14 +76,20 @@ pub fn pools(module: &mut Module, place: &Place, pools: &[&Manifest], classes: &
     }
 }
 
+/// Karpenter may pass only the roles that its cluster names, and a manifest gives just the instance profile.
+pub fn ask_for_roles(module: &mut Module) {
+    let has_profile = |item: &Item| item.form == Form::Pool && !item.settings["instance_profile"].is_null();
+    let cluster = module.items.iter().position(|item| item.form == Form::Cluster);
+    let Some(index) = cluster.filter(|_| module.items.iter().any(has_profile)) else { return };
+    let mut cluster = module.items.remove(index);
+    let description = "The ARNs of the roles in the pools' own instance profiles.";
+    module.ask(&mut cluster, "/karpenter/node_role_arns", ("node_role_arns", "set(string)"), description);
+    module.items.insert(index, cluster);
+}
+
 fn class_settings(place: &Place, class: &Manifest) -> Value {
     let mut settings = translate::node_class::settings(&class.source);
     class.source.leave_out("metadata.annotations", "They describe the object, not its nodes.");
-    if !settings["instance_profile"].is_null() {
-        let reason =
-            "Karpenter may pass the profile's role only once it is in the cluster's karpenter { node_role_arns }.";
-        class.source.note(Verdict::Changed, "spec.instanceProfile", reason);
-    }
     if place.is_self_managed && settings["os"] != Os::Ubuntu.as_str() {
         class.source.note(
             Verdict::Changed,
@@ -103,31 +101,4 @@ fn class_settings(place: &Place, class: &Manifest) -> Value {
         settings["os"] = json!(Os::Al2023);
     }
     settings
-}
-
-fn requirements(settings: &Value) -> impl Iterator<Item = &Value> {
-    settings["requirement"].as_array().into_iter().flatten()
-}
-
-fn values(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
-fn may_have_accelerators(settings: &Value) -> bool {
-    let names_some = |list| values(list).any(is_accelerated);
-    names_some(&settings["instance_types"])
-        || requirements(settings).any(|requirement| {
-            let label = requirement["key"].as_str().unwrap_or_default();
-            [key::GPU_PREFIX, key::ACCELERATOR_PREFIX].iter().any(|prefix| label.starts_with(prefix))
-                || names_some(&requirement["values"])
-        })
-}
-
-fn mixes_hardware(settings: &Value) -> bool {
-    let chooses_types = |rule: &&Value| {
-        rule["operator"] == "In" && [key::CATEGORY, key::FAMILY].iter().any(|label| rule["key"] == *label)
-    };
-    let lists = requirements(settings).filter(chooses_types).map(|rule| &rule["values"]);
-    let lists = lists.chain([&settings["instance_types"]]).filter(|list| values(list).next().is_some()).collect_vec();
-    !lists.is_empty() && lists.iter().all(|list| !values(list).map(is_accelerated).all_equal())
 }

@@ -1,18 +1,20 @@
 //! kOps' and Karpenter's manifests as a root module. Nothing here does I/O.
 
+mod hardware;
 mod hcl;
 mod input;
 mod karpenter;
 mod kops;
 mod mend;
 mod module;
+mod place;
 
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use self::input::{MAX_BYTES, documents};
-use self::module::{Item, Module};
-use crate::resources::Form;
+use self::module::Module;
+use self::place::Place;
 use crate::translate::{Note, Notes, Source, Verdict};
 
 /// What an API server or kOps' store adds to an object.
@@ -96,6 +98,7 @@ fn assemble(documents: Vec<Value>, notes: &Notes) -> Module<'_> {
     };
     kops::groups(&mut module, &place, &groups);
     karpenter::pools(&mut module, &place, &pools, &classes);
+    karpenter::ask_for_roles(&mut module);
     module
 }
 
@@ -127,32 +130,4 @@ fn manifest(document: Value, notes: &Notes) -> Option<Manifest<'_>> {
     }
     source.take("");
     None
-}
-
-/// By the name of an instance type, a family or a category. A plan asks AWS.
-fn is_accelerated(name: &str) -> bool {
-    pattern!(r"^(g|gr|p|inf|trn|dl)([0-9]|$)").is_match(name)
-}
-
-/// The cluster that groups and pools go in.
-#[derive(Default)]
-struct Place {
-    /// The expression for its `ref`.
-    reference: &'static str,
-    name: Option<String>,
-    is_self_managed: bool,
-    /// Whether each is public, by name. `None` if they are not known.
-    subnets: Option<std::collections::BTreeMap<String, bool>>,
-    /// The settings that a kOps cluster gives all its groups.
-    defaults: Value,
-}
-
-impl Place {
-    /// A group or a pool.
-    fn item(&self, form: Form, manifest: &Manifest, mut settings: Value) -> Item {
-        settings["name"] = json!(manifest.name);
-        let mut item = Item::new(form, &manifest.name, &manifest.origin, settings);
-        item.expressions.insert("/cluster".to_owned(), self.reference.to_owned());
-        item
-    }
 }

@@ -5,11 +5,18 @@ use serde_json::{Value, json};
 use super::source::Source;
 use crate::spec::requirement::key;
 
+pub const REQUIREMENTS: &str = "spec.template.spec.requirements";
 const SHORT_FORMS: [(&str, &str); 3] = [
     (key::INSTANCE_TYPE, "instance_types"),
     (key::CAPACITY_TYPE, "capacity_types"),
     (key::ARCHITECTURE, "architectures"),
 ];
+
+/// Whether no requirement is on the capacity type. Ask before [`settings`], which takes the requirements.
+pub fn takes_any_capacity(pool: &Source) -> bool {
+    let stated = pool.peek(REQUIREMENTS);
+    stated.as_array().into_iter().flatten().all(|rule| rule["key"] != key::CAPACITY_TYPE)
+}
 
 /// Where Karpenter's default is not the provider's, it is spelled out.
 pub fn settings(pool: &Source) -> Value {
@@ -23,6 +30,7 @@ pub fn settings(pool: &Source) -> Value {
     };
     let mut settings = json!({
         "accelerator": { "taint": false },
+        "capacity_types": takes_any_capacity(pool).then_some(["on-demand", "spot"]),
         "labels": pool.map("spec.template.metadata.labels"),
         "annotations": pool.map("spec.template.metadata.annotations"),
         "taints": taints(pool, "spec.template.spec.taints"),
@@ -38,7 +46,7 @@ pub fn settings(pool: &Source) -> Value {
         },
     });
     let mut others = Vec::new();
-    for requirement in pool.items("spec.template.spec.requirements") {
+    for requirement in pool.items(REQUIREMENTS) {
         let (key, operator) = (requirement.text("key").unwrap_or_default(), requirement.text("operator"));
         let (values, min_values) = (requirement.texts("values"), requirement.integer("minValues"));
         let is_plain = operator.as_deref() == Some("In") && min_values.is_none();
@@ -49,9 +57,6 @@ pub fn settings(pool: &Source) -> Value {
                 others.push(json!({ "key": key, "operator": operator, "values": values, "min_values": min_values }))
             }
         }
-    }
-    if settings["capacity_types"].is_null() && others.iter().all(|other| other["key"] != key::CAPACITY_TYPE) {
-        settings["capacity_types"] = json!(["on-demand", "spot"]);
     }
     settings["requirement"] = json!(others);
     settings

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::machine::{self, CLUSTER_LABEL};
 use crate::convert::module::Module;
-use crate::convert::{Manifest, Place, is_accelerated};
+use crate::convert::{Manifest, Place, hardware};
 use crate::render::yaml;
 use crate::resources::Form;
 use crate::spec::taint::Taint;
@@ -76,7 +76,6 @@ fn worker(module: &mut Module, place: &Place, manifest: &Manifest) {
     let types = types.unwrap_or_else(|| listed.split_terminator(',').map(|name| name.trim().to_owned()).collect());
     let taints_gpus = machine::sets_up_gpus(group).or(place.defaults["sets_up_gpus"].as_bool()) == Some(true);
     let more = json!({
-        "accelerator": { "taint": (!taints_gpus && types.iter().any(|name| is_accelerated(name))).then_some(false) },
         "instance_types": types,
         "taints": taints(group),
         "tags": group.map("spec.cloudLabels"),
@@ -86,6 +85,10 @@ fn worker(module: &mut Module, place: &Place, manifest: &Manifest) {
         "metadata_hop_limit": group.integer("spec.instanceMetadata.httpPutResponseHopLimit"),
     });
     merge(&mut settings, more);
+    if !taints_gpus && hardware::may_have_accelerators(&settings) {
+        settings["accelerator"] = json!({ "taint": false });
+    }
+    hardware::allow_mixture(group, "", &mut settings);
     merge(&mut settings, if is_pool { of_pool(group) } else { of_group(group, place) });
     let mut item = place.item(if is_pool { Form::Pool } else { Form::Group }, manifest, settings);
     if types.is_empty() && !is_pool {

@@ -4,6 +4,7 @@ mod addons;
 mod components;
 mod control_plane;
 mod group;
+mod layout;
 mod machine;
 mod network;
 
@@ -43,6 +44,7 @@ pub fn cluster(module: &mut Module, manifest: &Manifest, groups: &[&Manifest], h
         json!({ "default_tags": source.map("spec.cloudLabels") }),
         &manifest.origin,
     );
+    let zones = layout::zones(source);
     network::add(module, &mut item, source);
     let members: Vec<_> =
         groups.iter().copied().filter(|group| group::role(group) == group::Role::ControlPlane).collect();
@@ -60,12 +62,12 @@ pub fn cluster(module: &mut Module, manifest: &Manifest, groups: &[&Manifest], h
         source.note(Verdict::Changed, "spec.kubelet", "This goes to each group of workers, and not to the members.");
     }
     let settings = module.add(item);
-    let subnets = network::subnets(settings);
-    network::place_members(source, settings, &subnets);
+    let subnets = layout::fit(source, settings, &zones);
     Place {
         reference: "kcluster.main.ref",
         name: Some(manifest.name.clone()),
         is_self_managed: true,
+        has_new_vpc: settings["network"]["vpc_id"].is_null(),
         subnets: Some(subnets),
         defaults,
     }

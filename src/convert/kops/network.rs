@@ -1,12 +1,10 @@
 //! A Cluster's network, and the ways in to it.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::convert::module::{Item, Module};
-use crate::spec::network::{Cidr, Cni, Nat};
+use crate::spec::network::{Cidr, Cni};
 use crate::translate::{Source, Verdict, merge};
 
 pub fn region(cluster: &Source) -> Option<String> {
@@ -49,7 +47,6 @@ pub fn add(module: &mut Module, item: &mut Item, cluster: &Source) {
     }
     let network = json!({
         "cidr": cidr.filter(|_| vpc_id.is_none()),
-        "nat": nat(cluster, &subnets),
         "vpc_id": vpc_id,
         "pod_cidr": cluster.text("spec.podCIDR"),
         "service_cidr": cluster.text("spec.serviceClusterIPRange"),
@@ -65,9 +62,13 @@ pub fn add(module: &mut Module, item: &mut Item, cluster: &Source) {
 
 fn subnet(module: &mut Module, item: &mut Item, index: usize, subnet: &Source) -> Value {
     let name = subnet.text("name").unwrap_or_default();
-    let is_private =
-        subnet.text("type").is_some_and(|kind| ["private", "dualstack"].contains(&kind.to_lowercase().as_str()));
-    let (zone, cidr, kind) = (subnet.text("zone"), subnet.text("cidr"), if is_private { "private" } else { "public" });
+    let kind = subnet.take_as("type", |kind| match kind.as_str()?.to_lowercase().as_str() {
+        "private" | "dualstack" => Some("private"),
+        "public" | "utility" => Some("public"),
+        _ => None,
+    });
+    subnet.leave_out("type", "This is none of Private, DualStack, Public and Utility, so the subnet is public.");
+    let (zone, cidr, kind) = (subnet.text("zone"), subnet.text("cidr"), kind.unwrap_or("public"));
     subnet.leave_out("ipv6CIDR", "The provider's subnets have only IPv4.");
     if let Some(id) = subnet.text("id") {
         // Its routes are its owner's.
@@ -82,21 +83,6 @@ fn subnet(module: &mut Module, item: &mut Item, index: usize, subnet: &Source) -
         module.ask(item, &pointer, (&variable, "string"), &format!("The range of the subnet {name}."));
     }
     json!({ "name": name, "zone": zone, "cidr": cidr, "type": kind })
-}
-
-fn nat(cluster: &Source, subnets: &[Value]) -> Nat {
-    let public = subnets.iter().filter(|subnet| subnet["type"] == "public").collect_vec();
-    let mut in_need = subnets.iter().filter(|subnet| subnet["type"] == "private" && subnet["id"].is_null());
-    // A lent subnet's zone is known only to AWS.
-    if in_need.all(|private| public.iter().any(|home| home["zone"].is_null() || home["zone"] == private["zone"])) {
-        return Nat::PerZone;
-    }
-    let (nat, reason) = match public.is_empty() {
-        true => (Nat::None, "There is no public subnet for a NAT gateway, so the private ones have no way out yet."),
-        false => (Nat::Single, "Not every zone has a public subnet, so all share one NAT gateway."),
-    };
-    cluster.note(Verdict::Changed, "spec.subnets", reason);
-    nat
 }
 
 fn cni(cluster: &Source) -> Cni {
@@ -160,31 +146,4 @@ fn api(module: &mut Module, item: &mut Item, cluster: &Source) {
         module.ask(item, "/api/allowed_cidrs", ("api_allowed_cidrs", "set(string)"), "Who may reach the API.");
     }
     item.settings["api"] = json!({ "internal": is_internal, "allowed_cidrs": allowed, "additional_names": names });
-}
-
-/// Whether each of those that are left in a cluster's settings is public.
-pub fn subnets(settings: &Value) -> BTreeMap<String, bool> {
-    let blocks = settings["network"]["subnet"].as_array().into_iter().flatten();
-    blocks.filter_map(|block| Some((block["name"].as_str()?.to_owned(), block["type"] == "public"))).collect()
-}
-
-/// Keeps the members to subnets that there are, and the API off the internet if it has no way there.
-pub fn place_members(cluster: &Source, settings: &mut Value, subnets: &BTreeMap<String, bool>) {
-    if let Some(chosen) = settings["control_plane"]["subnets"].as_array_mut() {
-        chosen.retain(|name| {
-            let exists = name.as_str().is_some_and(|name| subnets.contains_key(name));
-            if !exists {
-                cluster.note(
-                    Verdict::LeftOut,
-                    "spec.subnets",
-                    &format!("The control plane names {name}, which is not among them."),
-                );
-            }
-            exists
-        });
-    }
-    if !subnets.is_empty() && !subnets.values().any(|is_public| *is_public) && settings["api"]["internal"] == false {
-        cluster.note(Verdict::Changed, "spec.api", "There is no public subnet, so the API is internal.");
-        settings["api"]["internal"] = json!(true);
-    }
 }
