@@ -1,6 +1,7 @@
 """The convert command. `conversions/` holds one input, with the module and the notes that it must give."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -56,6 +57,7 @@ def test_files_as_people_save_them_give_the_same(tmp_path):
         CLUSTER.replace("\n", "\r\n"),
         CLUSTER.encode("utf-8-sig"),
         CLUSTER.replace("\n", "\r\n").encode("utf-16"),
+        CLUSTER.replace("---\n", "\ufeff---\n").encode("utf-8-sig"),
         f"# ours\n---\n---\n{CLUSTER}---\n# the end\n...\n",
         yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": documents}),
         json.dumps(documents),
@@ -71,6 +73,8 @@ REFUSED = {
     "old": (karpenter().replace("karpenter.sh/v1", "karpenter.sh/v1beta1"), "Export it as karpenter.sh/v1"),
     "twice": (f"{karpenter()}---\n{karpenter()}", "in the input twice"),
     "sizes": (CLUSTER.replace("minSize: 1", "minSize: 9"), "min_size (9) is above max_size (4)"),
+    "no way out": (CLUSTER.replace("type: Utility", "type: Private"), "only private subnets"),
+    "a way out beyond the VPC": (CLUSTER.replace("10.20.0.0/22", "10.21.0.0/22"), "within networkCIDR"),
     "other": ("apiVersion: v1\nkind: Pod\n", "There is no Cluster"),
     "empty": ("", "There is no Cluster"),
     "broken": ("a: [", "cannot be read as YAML"),
@@ -153,6 +157,42 @@ def kops(cluster, gpu_group):
     return yaml.safe_dump_all(documents)
 
 
+INNER = {"name": "inner", "zone": "us-gov-east-1a", "cidr": "10.20.32.0/19", "type": "Private"}
+OUTER = {"name": "outer", "zone": "us-gov-east-1b", "cidr": "10.20.0.0/22", "type": "Utility"}
+
+
+def test_what_only_a_plan_would_refuse_is_repaired(b):
+    group = {"machineType": "g4dn.xlarge,m6i.large", "additionalSecurityGroups": ["sg-0123456789abcdef0"]}
+    code, module, notes = convert(given=kops({"subnets": [INNER, OUTER]}, group))
+    assert code == 0, notes
+    for repair in ["one NAT gateway", "the API is internal", "none gets a driver", "abcdef0 is in another"]:
+        assert repair in notes
+    load(b, module)
+    assert "kinstance_group.gpu" in b.tf.plan().changes
+
+
+@pytest.mark.parametrize("zone", ["us-gov-east-1a", "us-gov-east-1b"])
+def test_a_lent_public_subnet_serves_only_its_zone(zone):
+    subnets = [INNER, OUTER | {"id": "subnet-1", "zone": zone}]
+    code, _, notes = convert(given=kops({"networkID": "vpc-1", "subnets": subnets}, {}))
+    assert code == 0, notes
+    assert ("one NAT gateway" in notes) == ("the API is internal" in notes) == (zone != INNER["zone"])
+
+
+def test_a_word_that_is_not_understood_gets_a_note():
+    assert "no family other" in convert(given=karpenter(node_class={"amiSelectorTerms": [{"alias": "other"}]}))[2]
+    assert "spec.subnets[1].type" in convert(given=CLUSTER.replace("type: Utility", "type: Other"))[2]
+
+
+def test_the_module_is_written_though_nobody_reads_the_notes():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [tools.provider_binary(), "convert", OWN / "cluster.yaml"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=writer, text=True, timeout=60)
+    os.close(writer)
+    assert (done.returncode, done.stdout) == (0, (OWN / "cluster.tf").read_text())
+
+
 MIXED = {"key": "karpenter.k8s.aws/instance-category", "operator": "In", "values": ["c", "m", "g"]}
 RESERVED = {"capacityReservationSelectorTerms": [{"id": "cr-0123456789abcdef0"}]}
 PARTS = "Content-Type: multipart/mixed; boundary=B\r\n\r\n--B\r\nContent-Type: x\r\n\r\n#!/bin/sh\r\nhello\r\n--B--"
@@ -160,6 +200,10 @@ SPELLED_OUT = {
     "an audit log": (kops({"kubeAPIServer": {"auditLogPath": "/var/log/a.log"}}, {}), '"/var/log/kubernetes/a.log"'),
     "no surge": (kops({}, {"rollingUpdate": {"maxSurge": 0}}), "max_unavailable = 1"),
     "mixed hardware": (karpenter({"requirements": [MIXED]}), 'kind = "none"'),
+    "mixed drivers": (karpenter({"requirements": [MIXED | {"values": ["g", "inf"]}]}), 'kind = "none"'),
+    "a mixed group": (kops({}, {"machineType": "g4dn.xlarge,m6i.large"}), 'kind = "none"'),
+    "a pool's own role": (karpenter(node_class={"instanceProfile": "own"}), "node_role_arns = var.node_role_arns"),
+    "a lent VPC without a way out": (kops({"networkID": "vpc-1", "subnets": [INNER]}, {}), '"none"'),
     "a reservation": (karpenter(node_class=RESERVED), '"reserved"'),
     "Amazon's image": (karpenter(node_class={"amiSelectorTerms": [{"name": "amazon-eks-*"}]}), '"amazon/amazon-eks-*"'),
     "parts with CRLF": (karpenter(node_class={"userData": PARTS}), "hello"),
