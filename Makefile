@@ -58,6 +58,7 @@ test-soak: tools build ## Upgrade, break, restore and resize clusters in the lab
 	$(RUN) -m lab.image --soak
 	$(RUN) -m pytest acceptance-tests/tests/soak_tier $(PYTEST_ARGS)
 	$(if $(PYTEST_ARGS),,$(RUN) -m pytest --numprocesses 2 -m soak)
+	$(if $(PYTEST_ARGS),,MODEL_SEEDS=10 $(RUN) -m pytest --numprocesses 2 acceptance-tests/tests/test_model.py)
 	$(if $(PYTEST_ARGS),,$(MAKE) --no-print-directory test-sweep)
 
 test-sweep: tools build ## Inject each fault at each writing call

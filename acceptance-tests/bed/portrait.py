@@ -147,7 +147,8 @@ def _identities(cloud: Cloud, region: str) -> Found:
         yield f"oidc-provider {provider.url}", {"audiences": provider.client_id_list, "tags": provider.tags}
     for name, bucket in cloud.s3.buckets.items():
         # What a document says follows from the cluster's own key.
-        yield from ((f"document {name}/{key}", {"is": "published"}) for key in bucket.objects)
+        documents = [key for key in bucket.objects if key.startswith("kcluster-issuer/")]
+        yield from ((f"document {name}/{key}", {"is": "published"}) for key in documents)
     for cluster in cloud.eks.clusters.values():
         yield from ((f"entry {arn}", entry) for arn, entry in cluster.entries.items())
         yield from ((f"association {one['serviceAccount']}", one) for one in cluster.associations.values())

@@ -3,7 +3,8 @@
 import json
 from functools import partial
 
-from built import Built
+from built import BUCKET as VAULT
+from built import Built, etcd_backup
 from issuers import BUCKET, issuer_block, open_bucket
 from scenario import CLUSTER, GROUP, POOL, Scenario, block, group, pool
 
@@ -35,6 +36,7 @@ def _cluster(s, stage, serves):
     role = {
         "policy_arns": [MANAGED + ["AmazonSSMManagedInstanceCore", "AmazonS3ReadOnlyAccess"][stage]],
         "inline_policy": [None, json.dumps([{"Effect": "Allow", "Action": "s3:GetObject", "Resource": "*"}])][stage],
+        "permissions_boundary": [None, MANAGED + "PowerUserAccess"][stage],
     }
     body = block("node_role", "", role)
     if not isinstance(s, Built):
@@ -45,10 +47,12 @@ def _cluster(s, stage, serves):
         for name in ("ebs-csi-driver", "node-termination-handler")
     ]
     if BUCKET not in s.bed.cloud.s3.buckets:
-        s.bed.cloud.make_bucket(s.region, BUCKET)
+        for name in (BUCKET, VAULT):
+            s.bed.cloud.make_bucket(s.region, name)
         open_bucket(s.bed.cloud)
+    own = [issuer_block(), etcd_backup()] * (CLUSTER in serves)
     return s.cluster(
-        "\n".join([body, *unwanted, "karpenter {}" * (POOL in serves), issuer_block() * (CLUSTER in serves)]),
+        "\n".join([body, *unwanted, *own, "karpenter {}" * (POOL in serves)]),
         device_plugins=GROUP in serves,
         control_plane={"body": block("etcd_volume", "", {"size": [30, 40][stage]})},
         api={"allowed_cidrs": [["198.51.100.0/24", "203.0.113.0/24"][stage]]},

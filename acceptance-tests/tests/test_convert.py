@@ -18,6 +18,7 @@ SHARED = tools.REPOSITORY.parent / "shared"
 # Other projects' files, where they are at hand.
 SAMPLES = sorted([*SHARED.glob("data/kops/*.yaml"), *SHARED.glob("data/karpenter-examples/*.yaml")])
 CASES = sorted(SHARED.glob("cases/*.kops.yaml"))
+needs_samples = pytest.mark.skipif(not SAMPLES, reason="../shared has no samples")
 CLASS_REF = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "shared"}
 
 
@@ -80,7 +81,9 @@ REFUSED = {
     "broken": ("a: [", "cannot be read as YAML"),
     "latin-1": ("# größe\n".encode("latin-1"), "Save it as UTF-8"),
     "large": ("#" * (4 << 20) + "\n", "4 MiB"),
-    "deep": ("[" * 100_000, "64 levels"),
+    "deep": ("[" * 70 + "]" * 70, "64 levels"),
+    "endless": ("[" * 100_000, "64 levels"),
+    "many": ("---\na: 1\n" * 2001, "2000 documents"),
     "bomb": (BOMB, "aliases that repeat"),
 }
 
@@ -116,9 +119,8 @@ def test_groups_without_their_cluster_validate(b):
     b.tf.raw("validate")
 
 
-if SAMPLES:
-
-    def test_other_projects_files_validate_or_are_refused(b):
+    @needs_samples
+def test_other_projects_files_validate_or_are_refused(b):
         refused = set()
         for sample in SAMPLES:
             code, module, _ = convert(sample)
@@ -171,6 +173,8 @@ def test_what_only_a_plan_would_refuse_is_repaired(b):
     assert "kinstance_group.gpu" in b.tf.plan().changes
 
 
+
+@needs_samples
 @pytest.mark.parametrize("zone", ["us-gov-east-1a", "us-gov-east-1b"])
 def test_a_lent_public_subnet_serves_only_its_zone(zone):
     subnets = [INNER, OUTER | {"id": "subnet-1", "zone": zone}]
@@ -210,6 +214,8 @@ SPELLED_OUT = {
 }
 
 
+
+@needs_samples
 @pytest.mark.parametrize("case", SPELLED_OUT)
 def test_what_the_other_tool_implies_is_spelled_out(case):
     given, expected = SPELLED_OUT[case]

@@ -5,8 +5,9 @@ from collections import Counter
 from bed.aws.call import Refusal
 from bed.faults import wrapping
 from bed.hardships import Dependencies, ShortPages, ShortSessions, ShortTokens, Throttling, expiry_code
+from bed.kube.front import SERVICE as KUBERNETES
 from bed.lag import Lag
-from built import Built
+from built import BUCKET, Built, etcd_backup, warning
 from lifecycles import RESOURCES, write
 from permissions import Audit
 from scenario import block, group
@@ -74,3 +75,26 @@ def test_a_refused_read_names_its_action(s):
         s.allow_all()
         s.refuse(action, code)
         assert f"Allow {action} " in s.tf.plan(fails=True).text
+
+
+def test_a_refusal_without_a_body_names_its_action(b):
+    b.bed.cloud.make_bucket(b.region, BUCKET)
+    b.refuse("s3:HeadBucket")
+    assert "Allow s3:ListBucket " in b.plan(cluster=b.cluster(etcd_backup()), fails=True).text
+
+
+def test_destroy_passes_over_only_a_cluster_that_shuts_it_out(s):
+    status = "400"
+
+    def refuse(call, answer):
+        if call.service == KUBERNETES and call.writes:
+            raise Refusal(status, "refused by the test")
+        return answer()
+
+    s.write(provider=s.provider(block("kubernetes", "", {"proxy_url": s.bed.front.url})))
+    s.tf.apply()
+    with wrapping(s.bed, refuse):
+        assert "refused by the test" in s.tf.destroy(fails=True).text
+        status = "403"
+        assert "kubectl" in warning(s.tf.destroy(), "The device plugin was not removed")
+    assert not s.tf.instances()

@@ -3,6 +3,7 @@
 import random
 
 from bed.aws.call import tag_dict
+from bed.faults import Fault, Injector
 from bed.kube import user_data
 from bed.kube.api import CLUSTER_ROLES, DAEMON_SETS
 from bed.kube.devices import EFA, GPU, NEURON
@@ -109,6 +110,26 @@ def test_efa_is_added_and_removed(s):
     # The instance from before still holds the security group.
     s.settle(gpus(1))
     assert (s.template(), EFA in promised(s, GROUP)) == (plain, False)
+    s.end()
+
+
+def test_the_security_group_of_efa_is_never_orphaned(s):
+    s.settle()
+    s.write(group(instance_types=["c5n.18xlarge"], zones=[A], efa=True))
+    Injector(s.bed, Fault.KILL, lambda point: "CreateSecurityGroup" in point).apply(s.tf)
+    s.refuse("ec2:CreateLaunchTemplate", "UnauthorizedOperation")
+    assert "Allow ec2:CreateLaunchTemplate" in s.tf.apply(fails=True).text
+    s.allow_all()
+    s.tf.settle()
+
+    (own,), ec2 = efa_groups(s), s.aws("ec2")
+    name = s.tf[GROUP]["autoscaling_group_name"]
+    s.aws("autoscaling").delete_auto_scaling_group(AutoScalingGroupName=name, ForceDelete=True)
+    ec2.delete_launch_template(LaunchTemplateName=name)
+    s.tf.settle()
+    assert efa_groups(s) == [own]
+
+    ec2.create_network_interface(SubnetId=s.network.subnet_ids[0], Groups=[own["GroupId"]], Description="aws-K8S-i-0")
     s.end()
 
 

@@ -74,6 +74,8 @@ def test_all_on_eks_is_imported_with_its_settings(each_cli):
     s, zone = each_cli, each_cli.region + "a"
     provider = s.provider(default_tags={"env": "prod"})
     own_image = s.bed.cloud.catalog.add_image(s.region, "hardened")
+    for architecture in ("x86_64", "arm64"):
+        s.bed.cloud.catalog.add_image(s.region, f"twin-{architecture}", architecture)
     s.write(
         group(
             "\n".join([KUBELET, "spot { on_demand_base = 1 }", "root_volume {\nsize = 80\nthroughput = 200\n}"]),
@@ -122,6 +124,7 @@ def test_all_on_eks_is_imported_with_its_settings(each_cli):
             **SHARED,
         ),
         pool(address="knode_pool.gpu", name="gpu", instance_types=["g4dn.xlarge"]),
+        pool(address="knode_pool.own", name="own", image="self/twin-*", architectures=["amd64", "arm64"]),
         cluster=s.cluster(
             block("node_role", "", ROLE) + '\nkarpenter { namespace = "scaling" }', tags={"team": "core"}
         ),
@@ -204,13 +207,14 @@ def test_a_self_managed_cluster_is_imported_with_its_settings(b):
 
 
 def test_tags_that_only_an_import_found_go_but_attachments_stay(s):
-    s.settle(group(tags={"team": "ml"}), cluster=s.cluster(block("node_role", "", ROLE), deletion_protection=True))
+    protected = s.cluster("karpenter {}\n" + block("node_role", "", ROLE), deletion_protection=True)
+    s.settle(group(tags={"team": "ml"}), pool(), cluster=protected)
     s.bed.cloud.catalog.publish(Release("v20260301", "1.53.0"))
     image = s.tf[GROUP]["image_id"]
     (s.tf.directory / "terraform.tfstate").unlink()
-    s.write(group())
-    s.tf.raw("import", CLUSTER, "prod")
-    s.tf.raw("import", GROUP, "prod/workers")
+    s.write(group(), pool(), cluster=s.cluster("karpenter {}"))
+    for address, name in [(CLUSTER, "prod"), (GROUP, "prod/workers"), (POOL, "prod/batch")]:
+        s.tf.raw("import", address, name)
     assert s.tf[CLUSTER]["deletion_protection"]
     s.tf.settle()
     assert "team" not in s.group_tags()
@@ -286,6 +290,17 @@ def test_a_pool_that_the_provider_did_not_make_is_shown_as_it_is_and_taken_over(
     assert list(s.api.items(NODE_CLASSES)) == ["default"] * (class_name == "default")
     s.api.delete(NODE_CLASSES)
     s.end()
+
+
+def test_a_pool_may_name_a_type_that_the_region_lacks(s):
+    s.settle(cluster=s.cluster("karpenter {}"))
+    s.bed.karpenter.paused = True
+    make_foreign(s, "batch", "batch")
+    types = {"key": "node.kubernetes.io/instance-type", "operator": "In", "values": ["m5.large", "m99.large"]}
+    s.api.patch(f"{NODE_POOLS}/batch", {"spec": {"template": {"spec": {"requirements": [types]}}}})
+    generate(s, {POOL: "prod/batch"}, s.cluster("karpenter {}"))
+    planned = yaml.safe_load(s.tf.planned()[POOL]["after"]["node_pool_manifest"])
+    assert types in planned["spec"]["template"]["spec"]["requirements"]
 
 
 def test_an_import_is_refused_where_it_would_change_other_nodes_or_finds_nothing(s):

@@ -1,11 +1,23 @@
 """A self-managed cluster when things fail, are changed by hand, or are destroyed."""
 
+import json
 import os
 import signal
+from contextlib import suppress
+
+from botocore.exceptions import ClientError
 
 from bed.kube.api import CONFIG_MAPS
 from bed.serving import eventually
-from scenario import CLUSTER, group, pool
+from scenario import CLUSTER, block, group, pool
+
+
+def once_free(delete, arguments):
+    def attempt():
+        with suppress(ClientError):
+            return delete(**arguments)
+
+    eventually(attempt, f"{arguments} to be free")
 
 
 def test_a_member_that_fails_to_boot_is_named_with_its_cause(b):
@@ -58,6 +70,18 @@ def test_an_add_on_that_fails_says_why_and_is_tried_again(b):
     b.end()
 
 
+def test_an_add_on_whose_removal_failed_is_installed_again_when_it_is_wanted(b):
+    name = "aws-ebs-csi-driver"
+    b.settle(cluster=b.cluster())
+    b.bed.addons.failures[name] = "Error: half removed"
+    b.write(cluster=b.cluster(block("addon", "", {"name": name, "enabled": False})))
+    assert "half removed" in b.tf.apply(fails=True).text
+    b.bed.addons.failures.clear()
+    runs = len(b.bed.addons.runs)
+    b.settle(cluster=b.cluster())
+    assert len(b.bed.addons.runs) == runs + 1
+
+
 def test_changes_by_hand_are_repaired_and_others_rules_kept(b):
     b.settle(cluster=b.cluster())
     ec2, private, groups = b.aws("ec2"), f"private-{b.region}a", b.parts("SecurityGroups")
@@ -84,6 +108,54 @@ def test_changes_by_hand_are_repaired_and_others_rules_kept(b):
     b.tf.settle()
     assert b.tf[CLUSTER]["ca_certificate"] == authority
     assert ("tcp", 30080, "10.0.0.0/8") in b.admitted("node")
+    b.end()
+
+
+def test_deleted_balancers_and_all_of_the_public_side_come_back(b):
+    b.settle(group(min_size=1), pool(), cluster=b.cluster("karpenter {}"))
+    ec2, elb, before, workers = b.aws("ec2"), b.aws("elbv2"), b.tf[CLUSTER], b.instance_ids()
+    names = []
+    for balancer in elb.describe_load_balancers()["LoadBalancers"]:
+        elb.delete_load_balancer(LoadBalancerArn=balancer["LoadBalancerArn"])
+        names.append(balancer["DNSName"].lower())
+    (nat,), (address,) = b.parts("NatGateways").values(), b.parts("Addresses").values()
+    gateway = {"InternetGatewayId": b.parts("InternetGateways")["internet"]["InternetGatewayId"]}
+    for delete, arguments in [
+        (ec2.delete_nat_gateway, {"NatGatewayId": nat["NatGatewayId"]}),
+        (ec2.release_address, {"AllocationId": address["AllocationId"]}),
+        (ec2.detach_internet_gateway, gateway | {"VpcId": nat["VpcId"]}),
+        (ec2.delete_internet_gateway, gateway),
+        (ec2.delete_subnet, {"SubnetId": nat["SubnetId"]}),
+    ]:
+        once_free(delete, arguments)
+
+    assert any("missing" in line for line in b.drift()[CLUSTER])
+    b.tf.settle()
+    assert not any(name in json.dumps([b.tf[CLUSTER], b.node_class()]).lower() for name in names)
+    assert b.tf[CLUSTER]["ca_certificate"] == before["ca_certificate"]
+    assert not set(workers) & set(b.instance_ids())
+    assert b.exits()[f"public-{b.region}a"] == "internet"
+    b.assert_whole(1)
+    assert b.problems() == []
+    b.end()
+
+
+def test_a_member_whose_interface_and_firewall_were_deleted_returns_at_its_address(b):
+    b.settle(cluster=b.cluster())
+    ec2, scaling, interface = b.aws("ec2"), b.aws("autoscaling"), b.parts("NetworkInterfaces")["member-0"]
+    (member,) = scaling.describe_auto_scaling_groups()["AutoScalingGroups"]
+    scaling.delete_auto_scaling_group(AutoScalingGroupName=member["AutoScalingGroupName"], ForceDelete=True)
+    once_free(ec2.delete_network_interface, {"NetworkInterfaceId": interface["NetworkInterfaceId"]})
+    admitted, groups = b.admitted("control-plane"), b.parts("SecurityGroups")
+    for found in groups.values():
+        ec2.revoke_security_group_ingress(GroupId=found["GroupId"], IpPermissions=found["IpPermissions"])
+    once_free(ec2.delete_security_group, {"GroupId": groups["control-plane"]["GroupId"]})
+
+    assert any("control-plane is missing" in line for line in b.drift()[CLUSTER])
+    b.tf.settle()
+    assert b.members()[0]["PrivateIpAddress"] == interface["PrivateIpAddress"]
+    assert b.admitted("control-plane") == admitted
+    b.assert_whole(1)
     b.end()
 
 

@@ -2,17 +2,29 @@
 
 use std::collections::HashMap;
 
+use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
 use aws_sdk_s3::types::ServerSideEncryption;
 use serde_json::Value;
 
 use super::Aws;
 use super::call::{Answer, Lookup};
-use crate::reconcile::{Pass, Result};
+use crate::reconcile::{Error, Pass, Result};
 
 pub struct Entry {
     /// The key, after the prefix.
     pub name: String,
     pub bytes: i64,
+}
+
+/// The answer to a HEAD has no body, so only its status tells of a refusal.
+fn head<T, E>(answer: std::result::Result<T, SdkError<E>>, action: &'static str) -> Result<T>
+where
+    E: ProvideErrorMetadata + std::error::Error + 'static,
+{
+    match answer.as_ref().err().and_then(SdkError::raw_response).map(|response| response.status().as_u16()) {
+        Some(403) => Err(Error::Aws { action, code: "AccessDenied".into(), message: "S3 refused it".into() }),
+        _ => answer.action(action),
+    }
 }
 
 /// `None` if there is no such bucket.
@@ -23,7 +35,7 @@ pub async fn region(aws: &Aws, bucket: &str) -> Result<Option<String>> {
     if let Some(region) = elsewhere.filter(|region| **region != *aws.scope.region.to_string()) {
         return Ok(Some(region.to_owned()));
     }
-    let found = answer.action("s3:ListBucket").absent_on(&["NotFound", "NoSuchBucket"])?;
+    let found = head(answer, "s3:ListBucket").absent_on(&["NotFound", "NoSuchBucket"])?;
     Ok(found.map(|found| found.bucket_region.unwrap_or_else(|| aws.scope.region.to_string())))
 }
 
@@ -45,7 +57,7 @@ pub struct Details {
 }
 
 pub async fn describe(aws: &Aws, bucket: &str, key: &str) -> Result<Option<Details>> {
-    let answer = aws.s3.head_object().bucket(bucket).key(key).send().await.action("s3:GetObject");
+    let answer = head(aws.s3.head_object().bucket(bucket).key(key).send().await, "s3:GetObject");
     Ok(answer.absent_on(&["NotFound", "NoSuchKey"])?.map(|found| {
         let is_cold = found.storage_class().is_some_and(|class| ["GLACIER", "DEEP_ARCHIVE"].contains(&class.as_str()));
         let is_back = found.restore().is_some_and(|state| state.contains("ongoing-request=\"false\""));

@@ -1,11 +1,17 @@
 //! SSM parameters.
 
+use std::time::{Duration, Instant};
+
 use aws_sdk_ssm::types::{ParameterTier, ParameterType, ResourceTypeForTagging, Tag};
 
 use super::Aws;
 use super::call::{self, Answer, Lookup, tag_list};
+use crate::reconcile::wait::{self, Poll};
 use crate::reconcile::{Pass, Result, TagChanges};
 use crate::spec::tags::Tags;
+
+/// AWS asks for 30 seconds between deleting a parameter and making another of its name.
+const NAME_LINGERS: Duration = Duration::from_secs(60);
 
 pub async fn get(aws: &Aws, name: &str) -> Result<Option<String>> {
     let answer = aws.ssm.get_parameter().name(name).send().await.action("ssm:GetParameter");
@@ -15,7 +21,21 @@ pub async fn get(aws: &Aws, name: &str) -> Result<Option<String>> {
 
 /// Fails if the parameter exists, so of two runs that race only one goes on.
 pub async fn create(aws: &Aws, name: &str, value: &str, tags: &Tags) -> Result<()> {
-    put(aws, name, value).set_tags(tag_list!(Tag, tags)).send().await.action("ssm:PutParameter").map(drop)
+    let request = put(aws, name, value).set_tags(tag_list!(Tag, tags));
+    let deadline = Instant::now() + NAME_LINGERS;
+    wait::until(|| async {
+        match request.clone().send().await.action("ssm:PutParameter") {
+            Err(error)
+                if error.has_code(&["ParameterAlreadyExists"])
+                    && Instant::now() < deadline
+                    && get(aws, name).await?.is_none() =>
+            {
+                Ok(Poll::Waiting(format!("SSM to release the name {name}")))
+            }
+            outcome => outcome.map(|_| Poll::Done(())),
+        }
+    })
+    .await
 }
 
 pub async fn overwrite(aws: &Aws, name: &str, value: &str) -> Result<()> {

@@ -38,7 +38,7 @@ pub fn configuration(Draft { spec, gaps }: &Draft<GroupSpec>, faults: &mut Fault
             "Spot instances use no reservation. Remove one of the two blocks, or make two groups.",
         );
     }
-    let cannot_move = spec.rolling.is_some_and(|rolling| rolling.max_surge + rolling.max_unavailable == 0);
+    let cannot_move = spec.rolling().is_some_and(|rolling| rolling.max_surge + rolling.max_unavailable == 0);
     if cannot_move && gaps.settled(&["rolling_update"]) {
         let detail = "With no node to add and none to take away, a roll cannot begin. Raise max_surge or max_unavailable, or set enabled = false.";
         faults.error("rolling_update.max_surge", "Invalid rolling_update", detail);

@@ -63,14 +63,13 @@ pub fn pools(module: &mut Module, place: &Place, pools: &[&Manifest], classes: &
         {
             pool.note(Verdict::Changed, REQUIREMENTS, "With no architecture named, nodes are amd64.");
         }
-        let has_reservations = values(&settings["capacity_reservation"]["ids"]).next().is_some();
         // The provider taints only accelerated nodes, which Karpenter alone does not.
         if !hardware::may_have_accelerators(&settings) {
             settings["accelerator"]["taint"].take();
         }
         hardware::allow_mixture(pool, REQUIREMENTS, &mut settings);
-        if has_reservations && is_any_capacity {
-            settings["capacity_types"] = json!(["on-demand", "reserved", "spot"]);
+        if is_any_capacity {
+            translate::node_pool::allow_reservations(&mut settings);
         }
         module.add(place.item(Form::Pool, manifest, settings));
     }

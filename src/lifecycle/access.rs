@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::aws::instance_profile;
+use crate::aws::{Aws, instance_profile};
 use crate::kube::Kube;
 use crate::kube::object::{self, Address, Object};
 use crate::lifecycle::Context;
@@ -12,7 +12,7 @@ use crate::render::access::{self, MAPPING_FIELDS, MAPPING_KIND, MAPPINGS};
 use crate::render::names::mark;
 use crate::spec::cluster_ref::ClusterRef;
 use crate::spec::fault::Faults;
-use crate::spec::ids::Uid;
+use crate::spec::ids::{PrincipalArn, Uid};
 use crate::spec::node::NodeSpec;
 
 pub async fn reconcile_definition(kube: &Kube, pass: &Pass) -> Result<()> {
@@ -56,25 +56,45 @@ pub fn has_own_role(node: &NodeSpec) -> bool {
     node.instance_profile.is_some() && node.cluster.site.kubeadm.is_some()
 }
 
-/// An earlier role stays admitted until the resource goes, because nodes may still be starting with it.
-pub async fn admit_nodes(context: &Context, pass: &Pass, node: &NodeSpec) -> Result<()> {
-    let Some(profile) = node.instance_profile.as_ref().filter(|_| has_own_role(node)) else { return Ok(()) };
-    let find_role = || async {
-        let role = instance_profile::role_arn(&context.aws, profile.name()).await?.and_then(|arn| arn.parse().ok());
-        role.ok_or_else(|| {
-            let detail =
-                format!("There is no instance profile {profile} with a role in it. Correct the name, or add a role.");
-            Error::refused("instance_profile", "No such instance profile", detail)
-        })
-    };
-    let kube = context.kube(&node.cluster.name, &node.cluster.site)?;
-    if !pass.repairs() {
-        // A restore can take the mapping away. Whatever else is wrong, the cluster's refresh or the next apply says.
-        let survey = async { grant(&kube.batched(), pass, &[access::node(&pass.owner, &find_role().await?)]).await };
-        return survey.await.or_else(|error| if matches!(error, Error::Aws { .. }) { Err(error) } else { Ok(()) });
+async fn own_role(aws: &Aws, node: &NodeSpec) -> Result<Option<PrincipalArn>> {
+    let Some(profile) = node.instance_profile.as_ref().filter(|_| has_own_role(node)) else { return Ok(None) };
+    let role = instance_profile::role_arn(aws, profile.name()).await?.and_then(|arn| arn.parse().ok());
+    role.map(Some).ok_or_else(|| {
+        let detail =
+            format!("There is no instance profile {profile} with a role in it. Correct the name, or add a role.");
+        Error::refused("instance_profile", "No such instance profile", detail)
+    })
+}
+
+/// The role that a group or a pool brings, if any. It is looked up before anything is made, but admitted only once
+/// a main object carries the uid: the mapping of a create that is killed could otherwise never be found.
+pub struct Admission<'a> {
+    cluster: &'a ClusterRef,
+    role: Option<PrincipalArn>,
+}
+
+impl<'a> Admission<'a> {
+    pub async fn of(aws: &Aws, node: &'a NodeSpec) -> Result<Self> {
+        let is_missing = |error: &Error| matches!(error, Error::Refused(_));
+        Ok(Self { cluster: &node.cluster, role: retrying(PROPAGATION / 4, is_missing, || own_role(aws, node)).await? })
     }
-    let role = retrying(PROPAGATION / 4, |error| matches!(error, Error::Refused(_)), find_role).await?;
-    grant(&kube.patient(), pass, &[access::node(&pass.owner, &role)]).await
+
+    /// An earlier role stays admitted until the resource goes, because nodes may still be starting with it.
+    pub async fn grant(&self, context: &Context, pass: &Pass) -> Result<()> {
+        let Some(role) = &self.role else { return Ok(()) };
+        let kube = context.kube(&self.cluster.name, &self.cluster.site)?.patient();
+        grant(&kube, pass, &[access::node(&pass.owner, role)]).await
+    }
+}
+
+/// A restore can take the mapping away. Whatever else is wrong, the cluster's refresh or the next apply says.
+pub async fn survey_nodes(context: &Context, pass: &Pass, node: &NodeSpec) -> Result<()> {
+    let survey = async {
+        let Some(role) = own_role(&context.aws, node).await? else { return Ok(()) };
+        let kube = context.kube(&node.cluster.name, &node.cluster.site)?.batched();
+        grant(&kube, pass, &[access::node(&pass.owner, &role)]).await
+    };
+    survey.await.or_else(|error| if matches!(error, Error::Aws { .. }) { Err(error) } else { Ok(()) })
 }
 
 /// For a group or a pool that has no nodes any more.

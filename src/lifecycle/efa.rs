@@ -2,7 +2,8 @@
 
 use crate::aws::Aws;
 use crate::aws::part::Parts;
-use crate::aws::vpc::security_group;
+use crate::aws::vpc::{interface, security_group};
+use crate::lifecycle::ownership::Marks;
 use crate::reconcile::{Pass, Result};
 use crate::render::firewall::Rule;
 use crate::render::names;
@@ -28,6 +29,13 @@ pub async fn reconcile(aws: &Aws, pass: &Pass, node: &NodeSpec, tags: &Tags) -> 
     Ok(Some(group.id))
 }
 
+/// The security group is a group's first object, so it may be all that a killed create has left.
+pub async fn unfinished_owner(aws: &Aws, node: &NodeSpec) -> Result<Option<Uid>> {
+    let name = names::of_group(&aws.scope.region, &node.cluster.name, &node.name);
+    let found = security_group::named(aws, &node.cluster.site.vpc_id, &name).await?;
+    Ok(found.and_then(|group| Marks::from_tags(&group.tags).uid))
+}
+
 pub async fn find(aws: &Aws, owner: &Uid) -> Result<Option<String>> {
     Ok(security_group::find(aws, owner).await?.pop().map(|group| group.id))
 }
@@ -36,6 +44,7 @@ pub async fn find(aws: &Aws, owner: &Uid) -> Result<Option<String>> {
 pub async fn release(aws: &Aws, owner: &Uid) -> Result<bool> {
     let mut is_gone = true;
     for group in security_group::find(aws, owner).await? {
+        free(aws, &group.id).await?;
         is_gone &= security_group::delete_if_free(aws, &group).await?;
     }
     Ok(is_gone)
@@ -43,7 +52,15 @@ pub async fn release(aws: &Aws, owner: &Uid) -> Result<bool> {
 
 pub async fn delete(aws: &Aws, owner: &Uid) -> Result<()> {
     for group in security_group::find(aws, owner).await? {
+        free(aws, &group.id).await?;
         security_group::delete(aws, &group).await?;
+    }
+    Ok(())
+}
+
+async fn free(aws: &Aws, group: &str) -> Result<()> {
+    for id in interface::abandoned(aws, &[group]).await? {
+        interface::delete(aws, &id).await?;
     }
     Ok(())
 }

@@ -137,7 +137,7 @@ impl Members<'_> {
             "feature_gates": member.feature_gates,
             "args": member.args,
             "files": member.files,
-        "issuer": settings.issuer_bucket.as_ref().map(|bucket| Issuer::new(scope, name, bucket).url),
+            "issuer": settings.issuer_bucket.as_ref().map(|bucket| Issuer::new(scope, name, bucket).url),
         })
     }
 }

@@ -39,6 +39,8 @@ pub mod mark {
     pub const EFA: &str = "kcluster/efa";
     /// On an EC2NodeClass: where its images came from.
     pub const IMAGE_PINS: &str = "kcluster/image-pins";
+    /// On an EC2NodeClass: an `image` that is no id, and may so stand for one image of each architecture.
+    pub const IMAGE_NAME: &str = "kcluster/image";
 }
 
 /// A name of at most 64 characters that every service takes. The digest keeps it unique although it is cut

@@ -65,6 +65,12 @@ impl Memo {
         (&self.pins, self.efa_group.as_deref())
     }
 
+    /// Whether a group or a pool may own more than its main objects. It then stays in the state when those are gone,
+    /// because only its uid leads to the rest.
+    pub fn may_have_remnants(&self) -> bool {
+        self.has_admitted_role || self.efa_group.is_some()
+    }
+
     pub fn with(&self, state: Value) -> Object {
         Object { state, private: serde_json::json!(self).to_string().into_bytes() }
     }

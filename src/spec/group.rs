@@ -20,10 +20,18 @@ pub struct GroupSpec {
     pub placement_group: Option<PlacementGroupName>,
     pub target_group_arns: BTreeSet<TargetGroupArn>,
     pub max_instance_lifetime: Option<Duration>,
-    /// `None`: only new instances get a change.
-    pub rolling: Option<Rolling>,
+    pub rolls: bool,
+    /// Kept even if it does not roll, so that configurations which differ in it do not pass for the same.
+    pub rolling_update: Rolling,
     pub wait_for_nodes: bool,
     pub timeouts: Timeouts,
+}
+
+impl GroupSpec {
+    /// `None`: only new instances get a change.
+    pub fn rolling(&self) -> Option<Rolling> {
+        self.rolls.then_some(self.rolling_update)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -62,6 +62,22 @@ pub fn settings(pool: &Source) -> Value {
     settings
 }
 
+/// For a pool that [takes any capacity](takes_any_capacity), once its class's settings are merged in.
+pub fn allow_reservations(settings: &mut Value) {
+    if settings["capacity_reservation"]["ids"].get(0).is_some() {
+        settings["capacity_types"] = json!(["on-demand", "reserved", "spot"]);
+    }
+}
+
+/// The same in Karpenter's own words, which may name types that do not exist or do not suit.
+pub fn with_types_as_requirement(settings: &Value) -> Option<Value> {
+    let mut settings = settings.clone();
+    let types = settings.as_object_mut()?.remove("instance_types")?;
+    let requirement = json!({ "key": key::INSTANCE_TYPE, "operator": "In", "values": types });
+    settings["requirement"].as_array_mut()?.push(requirement);
+    Some(settings)
+}
+
 fn taints(pool: &Source, path: &str) -> Vec<String> {
     let spelled = |taint: &Source| {
         let part = |name| taint.text(name).unwrap_or_default();

@@ -3,15 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_ec2::types::{IpPermission, IpRange, ResourceType, UserIdGroupPair};
+use aws_sdk_ec2::types::{Filter, IpPermission, IpRange, ResourceType, UserIdGroupPair};
 use itertools::Itertools;
 
 use crate::aws::Aws;
-use crate::aws::call::{Lookup, all_items, present, sender};
+use crate::aws::call::{Lookup, all_items, filter, present, sender};
 use crate::aws::part::{Part, Parts, once_free, once_known, owned_by};
 use crate::reconcile::Result;
 use crate::render::firewall::Rule;
-
 use crate::spec::ids::Uid;
 use crate::spec::tags::Tags;
 
@@ -21,7 +20,22 @@ const OWN_RULE: &str = "kcluster";
 pub type SecurityGroup = Part<BTreeMap<Rule, bool>>;
 
 pub async fn find(aws: &Aws, owner: &Uid) -> Result<Vec<SecurityGroup>> {
-    let found = all_items!("ec2:DescribeSecurityGroups", aws.ec2.describe_security_groups().filters(owned_by(owner)))?;
+    describe(aws, vec![owned_by(owner)]).await
+}
+
+/// `name` is as [`reconcile`] takes it.
+pub async fn named(aws: &Aws, vpc: &str, name: &str) -> Result<Option<SecurityGroup>> {
+    Ok(describe(aws, vec![filter("vpc-id", [vpc]), filter("group-name", [name_in_ec2(name)])]).await?.pop())
+}
+
+/// EC2 refuses a name that begins with "sg-", as a cluster's may.
+fn name_in_ec2(name: &str) -> String {
+    format!("k-{name}")
+}
+
+async fn describe(aws: &Aws, filters: Vec<Filter>) -> Result<Vec<SecurityGroup>> {
+    let request = aws.ec2.describe_security_groups().set_filters(Some(filters));
+    let found = all_items!("ec2:DescribeSecurityGroups", request)?;
     let part = |group: &aws_sdk_ec2::types::SecurityGroup| {
         let inbound = group.ip_permissions().iter().flat_map(|permission| rules(permission, false));
         let outbound = group.ip_permissions_egress().iter().flat_map(|permission| rules(permission, true));
@@ -53,8 +67,7 @@ pub async fn reconcile(
 ) -> Result<Option<SecurityGroup>> {
     const CREATE: &str = "ec2:CreateSecurityGroup";
     let create = |tags| async move {
-        // EC2 refuses a name that begins with "sg-", as a cluster's may.
-        let name = format!("k-{name}");
+        let name = name_in_ec2(&name);
         let request = parts.aws.ec2.create_security_group().vpc_id(vpc).group_name(name).tag_specifications(tags);
         let request = request.description(format!("Kubernetes cluster {}: {part}", parts.cluster));
         Ok((

@@ -52,7 +52,7 @@ impl<'a> Running<'a> {
     /// The sizes to give the group until [`Self::update`] has drained what it is to lose.
     pub async fn reserve(&self) -> Result<Size> {
         let Some(group) = self.group else { return Ok(self.spec.size) };
-        let drains = self.spec.rolling.is_some() && group.counted().next().is_some();
+        let drains = self.spec.rolls && group.counted().next().is_some();
         let (size, owed) = surge::sizes_for_now(self.spec.size, group.desired, surge::owed(group), drains);
         if owed.is_some() || surge::is_rolling(group) {
             surge::record(&self.context.aws, &group.name, owed.unwrap_or(0)).await?;
@@ -78,7 +78,7 @@ impl<'a> Running<'a> {
         let hosts = fleet.hosts(&group).await?;
         fleet::retag(aws, pass, &hosts, &wanted.scaling_group.tags.propagated).await?;
 
-        let rolling = self.spec.rolling.filter(|_| !hosts.is_empty() || surge::is_rolling(&group));
+        let rolling = self.spec.rolling().filter(|_| !hosts.is_empty() || surge::is_rolling(&group));
         let Some(rolling) = rolling else {
             if !surge::is_rolling(&group) {
                 return Ok(());
@@ -108,7 +108,7 @@ impl<'a> Running<'a> {
         if surge::is_rolling(group) {
             pass.note("a roll has not finished".to_owned());
         }
-        if self.spec.rolling.is_some() && group.counted().any(|instance| instance.template_version != launched) {
+        if self.spec.rolls && group.counted().any(|instance| instance.template_version != launched) {
             let hosts = Fleet::new(&self.context.aws).hosts(group).await?;
             if hosts.iter().any(|host| standard.rejects(host)) {
                 pass.note("some nodes are outdated".to_owned());
@@ -120,7 +120,7 @@ impl<'a> Running<'a> {
     /// Before a delete, which nothing in the cluster may prevent: what goes wrong there is a warning.
     pub async fn drain_all(&self, warnings: &mut Faults) -> Result<()> {
         let (aws, node) = (&*self.context.aws, &self.spec.node);
-        let Some((group, rolling)) = self.group.zip(self.spec.rolling) else { return Ok(()) };
+        let Some((group, rolling)) = self.group.zip(self.spec.rolling()) else { return Ok(()) };
         let running = fleet::running(aws, group).await?;
         if running.is_empty() || cluster::is_gone(aws, &node.cluster).await? {
             return Ok(());

@@ -11,7 +11,7 @@ use crate::render::user_data::{self, Registration};
 use crate::render::{self, node_class, node_pool};
 use crate::spec::fault::{Draft, Faults};
 use crate::spec::hardware::Hardware;
-use crate::spec::image::{Os, Pins};
+use crate::spec::image::{ImageSource, Os, Pins};
 use crate::spec::label::Labels;
 use crate::spec::pool::PoolSpec;
 use crate::spec::tags::Tags;
@@ -151,6 +151,9 @@ impl Design {
             let chosen: Vec<_> = images.values().map(|chosen| &chosen.image).collect();
             let mut manifest = node_class::manifest(node, equipment, &chosen, &subnets, &user_data, tags);
             manifest["metadata"]["annotations"][mark::IMAGE_PINS] = json!(node::pins(images)).to_string().into();
+            if let Some(name) = node.image.as_ref().filter(|image| !matches!(image, ImageSource::Id(_))) {
+                manifest["metadata"]["annotations"][mark::IMAGE_NAME] = name.to_string().into();
+            }
             manifest
         });
         Ok(Self {

@@ -66,6 +66,10 @@ impl Live {
         marks.get(mark::IMAGE_PINS).and_then(|pins| serde_json::from_str(pins).ok()).unwrap_or_default()
     }
 
+    pub fn image_name(&self) -> Option<String> {
+        self.class.as_ref()?.marks().remove(mark::IMAGE_NAME)
+    }
+
     pub fn user_data(&self) -> Option<&str> {
         self.class.as_ref()?.text("/spec/userData")
     }
@@ -73,7 +77,9 @@ impl Live {
     /// All is spelled out. What no setting can say shows in a plan, as a change to the manifests.
     pub fn settings(&self, cluster: &ClusterRef) -> Value {
         let notes = Notes::default();
-        let mut settings = translate::node_pool::settings(&Source::new("", self.pool.json().clone(), &notes));
+        let pool = Source::new("", self.pool.json().clone(), &notes);
+        let is_any_capacity = translate::node_pool::takes_any_capacity(&pool);
+        let mut settings = translate::node_pool::settings(&pool);
         let Some(mut class) = self.class.as_ref().map(|class| class.json().clone()) else { return settings };
         // Karpenter has found what tags select.
         for (terms, found) in [("subnetSelectorTerms", "subnets"), ("securityGroupSelectorTerms", "securityGroups")] {
@@ -83,6 +89,9 @@ impl Live {
             }
         }
         translate::merge(&mut settings, translate::node_class::settings(&Source::new("", class, &notes)));
+        if is_any_capacity {
+            translate::node_pool::allow_reservations(&mut settings);
+        }
         if let Some(groups) = settings["security_group_ids"].as_array_mut() {
             groups.retain(|id| !cluster.security_group_ids.iter().any(|own| id == &**own));
         }

@@ -61,6 +61,8 @@ async fn install(kube: &Kube, pass: &Pass, release: &Release, mirrors: &Mirrors)
 async fn uninstall(kube: &Kube, pass: &Pass, name: &str, config_map: &Object, mirrors: &Mirrors) -> Result<()> {
     // Removing a chart of CRDs would delete every object of those kinds, and with Karpenter's, every node.
     if !name.ends_with("-crd") {
+        // If this is cut short and the add-on is wanted again, it must not pass for installed.
+        object::annotate(kube, &config_map.address(CONFIG_MAP), mark::INSTALLED, "").await?;
         run(kube, pass, name, &installer::uninstall_job(name, mirrors)).await?;
     }
     object::remove(kube, CONFIG_MAP, config_map).await

@@ -11,7 +11,6 @@ use super::standing::{Plane, Standing};
 use super::{orders, waits};
 use crate::aws::scaling_group;
 use crate::kube::{agent, node};
-
 use crate::lifecycle::drain::drain;
 use crate::lifecycle::fleet;
 use crate::reconcile::{Pass, Result, all, wait};
@@ -34,7 +33,7 @@ pub enum Task {
 /// Does all that can cost the cluster nothing: starts a new cluster's members, and starts anew those that will never
 /// work as they are. An outdated member's group keeps its old settings until its turn, in case it loses its instance.
 pub async fn begin(plane: Plane<'_>, pass: &Pass, members: &[Member<'_>], is_new: bool) -> Result<Vec<Task>> {
-    let (aws, standing) = (plane.aws, &if is_new { None } else { Some(plane.observe().await?) });
+    let (aws, standing) = (plane.aws, &if is_new { None } else { Some(plane.observe_with_care().await?) });
     let spare_votes = &AtomicUsize::new(standing.as_ref().map_or(0, Standing::spare_votes));
     let task = |index: usize| async move {
         let member = &members[index];

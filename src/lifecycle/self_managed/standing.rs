@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
+use std::time::Duration;
 
 use super::seats;
 use crate::aws::instance::{self, Instance};
@@ -20,6 +21,7 @@ use crate::spec::ids::{ClusterName, Uid};
 /// lets be five minutes off.
 const BEHIND_PEERS: f64 = 60.0;
 const BEHIND_CLOCK: f64 = 360.0;
+const SECOND_LOOK: Duration = Duration::from_secs(3);
 const LOGS: &str =
     "See `journalctl -u kcluster-agent -u kubelet` on it, or terminate the instance: its successor keeps its data.";
 
@@ -53,6 +55,16 @@ impl<'a> Plane<'a> {
     pub async fn without_volume(&self) -> Result<Vec<usize>> {
         let volumes = volume::find(self.aws, self.uid).await?;
         Ok((0..self.addresses.len()).filter(|index| seats::named(&volumes, &names::seat(*index)).is_none()).collect())
+    }
+
+    /// For those that take risks with a cluster whose API is away: one failed request does not show that it is.
+    pub async fn observe_with_care(self) -> Result<Standing<'a>> {
+        let standing = self.observe().await?;
+        if standing.unreachable.is_none() {
+            return Ok(standing);
+        }
+        tokio::time::sleep(SECOND_LOOK).await;
+        self.observe().await
     }
 
     pub async fn observe(self) -> Result<Standing<'a>> {

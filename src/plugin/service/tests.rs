@@ -1,5 +1,6 @@
 //! The service's guarantees, shown with a resource that misbehaves on request.
 
+use std::cell::Cell;
 use std::sync::LazyLock;
 
 use async_trait::async_trait;
@@ -11,6 +12,8 @@ use crate::plugin::{Attribute, Type};
 static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
     Block::new("", [Attribute::required("act", Type::String, ""), Attribute::computed("id", Type::String, "")])
 });
+
+thread_local!(static TIMES_FORGOTTEN: Cell<u32> = const { Cell::new(0) });
 
 struct Unruly;
 
@@ -32,6 +35,9 @@ impl Provider for Unruly {
     }
     async fn configure(&self, _: &Value) -> Outcome<()> {
         Ok(())
+    }
+    fn forget_reads(&self, (): &()) {
+        TIMES_FORGOTTEN.set(TIMES_FORGOTTEN.get() + 1);
     }
 }
 
@@ -125,4 +131,11 @@ async fn a_stop_ends_the_calls_in_flight_and_no_later_one() {
     assert_eq!(stopped.diagnostics[0].summary, "Interrupted");
     assert_eq!(stopped.state, object("hang", "1".into()));
     assert_eq!(apply(&service, None, object("rest", "2".into())).await.diagnostics, []);
+}
+
+#[tokio::test]
+async fn batched_reads_are_forgotten_before_and_after_a_write_that_fails() {
+    let before = TIMES_FORGOTTEN.get();
+    apply(&configured().await, None, object("panic", Value::Unknown)).await;
+    assert_eq!(TIMES_FORGOTTEN.get() - before, 2);
 }

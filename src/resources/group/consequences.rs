@@ -53,7 +53,7 @@ impl Change<'_> {
         let most = Some(spec.size.desired.unwrap_or(spec.size.max))
             .filter(|_| self.draft.gaps.settled(&["desired_size", "max_size"]));
         let count = most.and_then(|most| usize::try_from(most).ok()).map_or(count, |most| count.min(most));
-        let Some(rolling) = spec.rolling else {
+        let Some(rolling) = spec.rolling() else {
             if !causes.is_empty() || !edit.among(&["effective_labels", "effective_taints"]).is_empty() {
                 let detail =
                     format!("{all} of {name} will keep the old settings, because rolling_update is not enabled.");

@@ -14,9 +14,9 @@ use super::memo::{Memo, Pending};
 use super::node::{self, Stage};
 use super::provider::Session;
 use super::report::settle;
-
+use crate::lifecycle::access::{self, Admission};
 use crate::lifecycle::group::{Design, Found, Running};
-use crate::lifecycle::{self, access, efa};
+use crate::lifecycle::{self, efa};
 use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Resource, Value};
 use crate::reconcile::{Pass, carries_uid, wait};
 use crate::render::launch_template::LaunchTemplate;
@@ -98,11 +98,15 @@ impl Resource<Session> for GroupResource {
         wait::within(operation, limit, async {
             let found = Found::observe(aws, &node.cluster.name, &node.name).await?;
             attempt.memo.has_admitted_role |= access::has_own_role(node);
+            let mut marks = found.marks();
             if spec.efa {
                 attempt.memo.efa_group.get_or_insert_default();
+                if attempt.is_create() && marks.uid.is_none() {
+                    marks.uid = efa::unfinished_owner(aws, node).await?;
+                }
             }
-            let pass = attempt.begin(&found.marks(), WHAT, &node::import_id(node), &owned)?;
-            access::admit_nodes(context, &pass, node).await?;
+            let pass = attempt.begin(&marks, WHAT, &node::import_id(node), &owned)?;
+            let admission = Admission::of(aws, node).await?;
             if let Some(LaunchTemplate { efa: Some(adapters), tags, .. }) = &mut design.template {
                 attempt.memo.efa_group = efa::reconcile(aws, &pass, node, tags).await?;
                 adapters.security_group = attempt.memo.efa_group.clone().unwrap_or_default();
@@ -113,8 +117,9 @@ impl Resource<Session> for GroupResource {
             }
             let Some(wanted) = design.complete() else { return Ok(()) };
             let version = found.converge(aws, &pass, &wanted, prior.and_then(held_version)).await?;
+            admission.grant(context, &pass).await?;
             // Until this is done the state keeps the prior settings, so that a plan names what is left to roll out.
-            let was_off = prior.is_some_and(|prior| parse(prior).0.spec.rolling.is_none());
+            let was_off = prior.is_some_and(|prior| !parse(prior).0.spec.rolls);
             running.update(&pass, &wanted, design.equipment, was_unfinished || was_off).await?;
             if !spec.efa && attempt.memo.efa_group.is_some() && efa::release(aws, &pass.owner).await? {
                 attempt.memo.efa_group = None;
@@ -198,7 +203,8 @@ impl Resource<Session> for GroupResource {
         };
         let pass = Pass::survey(uid, memo.owned.clone());
         let version = found.survey(aws, &pass, design.complete().as_ref(), held_version(&state)).await?;
-        if !pass.saw_own_object() {
+        let has_remnants = memo.may_have_remnants() && found.template.is_none() && found.group.is_none();
+        if !(pass.saw_own_object() || has_remnants) {
             return Ok(None);
         }
         if let Some(template) = design.template.as_ref().filter(|template| template.efa.is_some()) {
@@ -208,7 +214,7 @@ impl Resource<Session> for GroupResource {
             Running::new(context, &spec, &found, &pass.owner)
                 .survey(&pass, &wanted.standard(), Some(version.number))
                 .await?;
-            access::admit_nodes(context, &pass, node).await?;
+            access::survey_nodes(context, &pass, node).await?;
         }
         memo.template = version.map(|version| version.digest);
         state.set("launch_template_id", found.template.map(|template| template.id));

@@ -129,7 +129,8 @@ pub fn parse(value: &Value) -> (Draft<GroupSpec>, Faults) {
         placement_group: root.at("placement_group").optional(),
         target_group_arns: root.at("target_group_arns").each(),
         max_instance_lifetime: root.at("max_instance_lifetime").optional(),
-        rolling: rolling(&root.at("rolling_update")),
+        rolls: root.at("rolling_update").at("enabled").flag().unwrap_or(true),
+        rolling_update: rolling(&root.at("rolling_update")),
         wait_for_nodes: root.at("wait_for_nodes").flag().unwrap_or_default(),
         timeouts: common::timeouts(&root.at("timeouts"), node::schema::TIMEOUT),
     });
@@ -146,11 +147,10 @@ fn spot(block: &Reader) -> Spot {
     }
 }
 
-fn rolling(block: &Reader) -> Option<Rolling> {
-    let rolling = Rolling {
+fn rolling(block: &Reader) -> Rolling {
+    Rolling {
         max_surge: block.at("max_surge").integer(SIZES).unwrap_or_default(),
         max_unavailable: block.at("max_unavailable").integer(SIZES).unwrap_or_default(),
         drain_timeout: common::positive_duration(&block.at("drain_timeout")).unwrap_or_default(),
-    };
-    block.at("enabled").flag().unwrap_or(true).then_some(rolling)
+    }
 }

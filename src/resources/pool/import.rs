@@ -30,10 +30,19 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
         translate::take_accelerator(&mut settings);
         import.name_image(&mut settings, &lifecycle::node::pinned_images(aws, pins.values().cloned()).await?);
     }
+    if let Some(name) = live.image_name() {
+        settings["image"] = name.into();
+    }
     let (held, no_tags) = ((&pins, live.user_data()), &Tags::new());
     let render = |configuration: Value| async move {
         Ok(design(aws, &configuration, no_tags, held).await?.map(|design| (design.node_class, design.node_pool)))
     };
+    if let Some(looser) = translate::node_pool::with_types_as_requirement(&settings)
+        && render(import.configuration(&settings)).await?.is_none()
+        && render(import.configuration(&looser)).await?.is_some()
+    {
+        settings = looser;
+    }
     import.simplify(&mut settings, render).await?;
 
     let mut state = import.state(&settings, &marks.uid.clone().unwrap_or_else(new_uid));

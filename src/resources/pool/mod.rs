@@ -14,8 +14,9 @@ use super::node::{self, Stage};
 use super::provider::Session;
 use super::report::settle;
 use crate::checks;
+use crate::lifecycle::access::{self, Admission};
 use crate::lifecycle::pool::{Design, Pool};
-use crate::lifecycle::{self, access, cluster::is_gone};
+use crate::lifecycle::{self, cluster::is_gone};
 use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Resource, Value};
 use crate::reconcile::{Owned, Pass, wait};
 use crate::render::yaml;
@@ -94,8 +95,9 @@ impl Resource<Session> for PoolResource {
             if attempt.memo.pending == Some(Pending::Imported) {
                 pool.adopt(&pass.owner).await?;
             }
-            access::admit_nodes(context, &pass, node).await?;
+            let admission = Admission::of(&context.aws, node).await?;
             pool.reconcile(&pass, class, node_pool).await?;
+            admission.grant(context, &pass).await?;
             attempt.memo.pins = lifecycle::node::pins(images);
             attempt.converged(&outputs(&draft, &design, Stage::Apply), Owned::default());
             if spec.wait_for_ready {
@@ -154,13 +156,14 @@ impl Resource<Session> for PoolResource {
                     Ok(pool.live().await?.inspect(|live| import::show_as_found(&mut state, live)).is_some())
                 }
                 Some((class, node_pool)) => {
-                    pool.reconcile(&pass, class, node_pool).await.map(|()| pass.saw_own_object())
+                    pool.reconcile(&pass, class, node_pool).await?;
+                    Ok(pass.saw_own_object() || (memo.may_have_remnants() && pool.marks().await?.uid.is_none()))
                 }
                 None => Ok(pool.marks().await?.uid == Some(uid)),
             }
         };
         match exists.await {
-            Ok(true) => access::admit_nodes(context, &pass, node).await?,
+            Ok(true) => access::survey_nodes(context, &pass, node).await?,
             Ok(false) => return Ok(None),
             Err(error) if !error.is_from_kubernetes() => return Err(error.into()),
             Err(_) if is_gone(aws, &node.cluster).await? => return Ok(None),
