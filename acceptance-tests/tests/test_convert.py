@@ -119,37 +119,39 @@ def test_groups_without_their_cluster_validate(b):
     b.tf.raw("validate")
 
 
-    @needs_samples
+@needs_samples
 def test_other_projects_files_validate_or_are_refused(b):
-        refused = set()
-        for sample in SAMPLES:
-            code, module, _ = convert(sample)
-            if code:
-                refused.add(sample.name)
-            else:
-                load(b, module)
-                b.tf.raw("validate")
-        assert refused == {"minimal-ipv6.yaml", "windows-2022.yaml"}
+    refused = set()
+    for sample in SAMPLES:
+        code, module, _ = convert(sample)
+        if code:
+            refused.add(sample.name)
+        else:
+            load(b, module)
+            b.tf.raw("validate")
+    assert refused == {"minimal-ipv6.yaml", "windows-2022.yaml"}
 
-    @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.partition(".")[0])
-    def test_the_founding_manifests_plan_cleanly(b, case):
-        code, module, notes = convert(case)
-        assert code == 0
-        assert ("no instance would have started" in notes) == ("everywhere" in case.name)
-        assert ("service_account_issuer {" in module) == ("karpenter" in case.name)
-        proxied = f'provider "kcluster" {{\n  kubernetes {{\n    proxy_url = "{b.bed.proxy_url}"\n  }}\n'
-        load(
-            b,
-            module.replace('provider "kcluster" {\n', proxied),
-            **{"issuer_bucket": "keys"} if "var." in module else {},
-        )
-        assert not b.tf.plan().warnings
-        if "govcloud" in case.name:
-            b.tf.settle()
-            (gpu,) = b.nodes("kinstance_group.gpu_nodes")
-            assert gpu["spec"]["taints"].count(GPU_TAINT) == 1
-            assert len(b.api.items(NODES)) == 10
-            b.end()
+
+@needs_samples
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name.partition(".")[0])
+def test_the_founding_manifests_plan_cleanly(b, case):
+    code, module, notes = convert(case)
+    assert code == 0
+    assert ("no instance would have started" in notes) == ("everywhere" in case.name)
+    assert ("service_account_issuer {" in module) == ("karpenter" in case.name)
+    proxied = f'provider "kcluster" {{\n  kubernetes {{\n    proxy_url = "{b.bed.proxy_url}"\n  }}\n'
+    load(
+        b,
+        module.replace('provider "kcluster" {\n', proxied),
+        **{"issuer_bucket": "keys"} if "var." in module else {},
+    )
+    assert not b.tf.plan().warnings
+    if "govcloud" in case.name:
+        b.tf.settle()
+        (gpu,) = b.nodes("kinstance_group.gpu_nodes")
+        assert gpu["spec"]["taints"].count(GPU_TAINT) == 1
+        assert len(b.api.items(NODES)) == 10
+        b.end()
 
 
 def kops(cluster, gpu_group):
@@ -173,8 +175,6 @@ def test_what_only_a_plan_would_refuse_is_repaired(b):
     assert "kinstance_group.gpu" in b.tf.plan().changes
 
 
-
-@needs_samples
 @pytest.mark.parametrize("zone", ["us-gov-east-1a", "us-gov-east-1b"])
 def test_a_lent_public_subnet_serves_only_its_zone(zone):
     subnets = [INNER, OUTER | {"id": "subnet-1", "zone": zone}]
@@ -214,8 +214,6 @@ SPELLED_OUT = {
 }
 
 
-
-@needs_samples
 @pytest.mark.parametrize("case", SPELLED_OUT)
 def test_what_the_other_tool_implies_is_spelled_out(case):
     given, expected = SPELLED_OUT[case]

@@ -5,7 +5,7 @@ import pytest
 
 from bed.aws.call import ACCOUNT, tag_dict
 from bed.aws.catalog import Release
-from scenario import GPU_TAINT, GROUP, POOL, group, pool
+from scenario import GPU_TAINT, GROUP, POOL, block, group, pool
 
 AUTOSCALER = "k8s.io/cluster-autoscaler/"
 NODE_CONFIG = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec:\n  kubelet:\n    flags: [--v=4]\n"
@@ -283,6 +283,12 @@ def test_equal_effective_settings_make_no_new_version(s):
     assert not s.tf.plan().warnings
     assert s.writes(s.tf.settle) == []
     s.end()
+
+
+def test_the_settings_of_a_roll_are_kept_while_it_is_off(s):
+    for limit in ("5m", "9m"):
+        s.settle(group(block("rolling_update", "", {"enabled": False, "drain_timeout": limit})))
+        assert s.tf[GROUP]["rolling_update"]["drain_timeout"] == limit
 
 
 def test_without_rolling_a_template_change_reaches_only_new_instances_and_old_versions_go(s):
