@@ -159,7 +159,7 @@ impl Resource<Session> for PoolResource {
                     pool.reconcile(&pass, class, node_pool).await?;
                     Ok(pass.saw_own_object() || (memo.may_have_remnants() && pool.marks().await?.uid.is_none()))
                 }
-                None => Ok(pool.marks().await?.uid == Some(uid)),
+                None => pool.marks().await.map(|marks| marks.uid == Some(uid)),
             }
         };
         match exists.await {
