@@ -1,6 +1,7 @@
 """The whole bed: AWS, an API server, and the controllers that act between requests."""
 
 import base64
+import gc
 import sys
 import threading
 import traceback
@@ -43,6 +44,8 @@ class Controller(Protocol):
 
 class Bed:
     def __init__(self, stack: ExitStack, directory: Path) -> None:
+        # Most of the heap is AWS's API models, which frequent collections would walk for nothing.
+        gc.set_threshold(50_000)
         self.cloud = Cloud(stack)
         self.authenticator = Authenticator(self.cloud)
         self.server = ApiServer(stack, directory, self.authenticator.application)

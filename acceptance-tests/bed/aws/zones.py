@@ -35,16 +35,21 @@ def describe(call: Call) -> Json:
 
 def describe_offerings(call: Call, withdrawn: set[tuple[str, str]]) -> Json:
     kind = call.params.get("LocationType", "region")
-    offered = {
-        (name, {"availability-zone": zone, "availability-zone-id": zone_id}.get(kind, call.region))
-        for name in INSTANCE_TYPES
-        for zone, zone_id in zones(call.region).items()
-        if (name, zone) not in withdrawn
-    }
-    found = [{"InstanceType": name, "Location": place} for name, place in sorted(offered)]
+    found = _offered(call.region, kind, frozenset(withdrawn))
     found = filtered(call, found, {"instance-type": "InstanceType", "location": "Location"})
     answer = page(call, "Offerings", [(entry["InstanceType"], entry["Location"]) for entry in found], 1000)
     return _offerings(tuple(answer["Offerings"]), kind, answer["NextToken"])
+
+
+@cache
+def _offered(region: str, kind: str, withdrawn: frozenset[tuple[str, str]]) -> list[Json]:
+    offered = {
+        (name, {"availability-zone": zone, "availability-zone-id": zone_id}.get(kind, region))
+        for zone, zone_id in zones(region).items()
+        for name in INSTANCE_TYPES
+        if (name, zone) not in withdrawn
+    }
+    return [{"InstanceType": name, "Location": place} for name, place in sorted(offered)]
 
 
 @cache
