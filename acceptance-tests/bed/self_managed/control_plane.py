@@ -67,7 +67,8 @@ class ControlPlane:
             return False
         with self._cloud.gateway.lock:
             region = self._cloud.regions.get(self.settings["cluster"]["region"])
-            return not any(region.find(VOLUME, volume) for volume in self.data)
+            volumes = (region.find(VOLUME, volume) for volume in self.data)
+            return not any(volume and volume["State"] != "error" for volume in volumes)
 
     def with_etcd(self) -> list[Member]:
         """The members whose etcd runs, in order. etcd exits when its disk goes, or when its member is removed."""
