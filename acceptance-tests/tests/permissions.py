@@ -44,7 +44,9 @@ RARE = {
     "ec2:AuthorizeSecurityGroupEgress",
     "ec2:AuthorizeSecurityGroupIngress",
     "ec2:CreateSecurityGroup",
+    "ec2:DeleteNetworkInterface",
     "ec2:DeleteSecurityGroup",
+    "ec2:DescribeNetworkInterfaces",
     "ec2:RevokeSecurityGroupIngress",
     # For a change that it does not make.
     "autoscaling:TerminateInstanceInAutoScalingGroup",
