@@ -5,6 +5,7 @@ import json
 import pytest
 import yaml
 
+from bed.aws.call import tag_dict
 from bed.aws.catalog import Release
 from bed.kube.api import NODE_CLASSES, NODE_POOLS
 from built import BUCKET, etcd_backup, subnet, warning
@@ -220,6 +221,21 @@ def test_tags_that_only_an_import_found_go_but_attachments_stay(s):
     assert "team" not in s.group_tags()
     assert s.attached_policies() >= set(ROLE["policy_arns"])
     assert s.tf[GROUP]["image_id"] == image
+    s.end()
+
+
+def test_a_create_that_was_killed_between_its_last_two_marks_is_completed(s):
+    s.settle(group(), pool())
+    template, mark = s.tf[GROUP]["launch_template_id"], "kcluster/finished"
+    s.aws("ec2").delete_tags(Resources=[template], Tags=[{"Key": mark}])
+    s.api.patch(f"{NODE_CLASSES}/batch", {"metadata": {"annotations": {mark: None}}})
+    s.tf.raw("state", "rm", GROUP, POOL)
+    for address, name in [(GROUP, "prod/workers"), (POOL, "prod/batch")]:
+        s.tf.raw("import", address, name)
+    s.tf.settle()
+    (found,) = s.aws("ec2").describe_launch_templates(LaunchTemplateIds=[template])["LaunchTemplates"]
+    assert mark in tag_dict(found["Tags"])
+    assert mark in s.node_class()["metadata"]["annotations"]
     s.end()
 
 

@@ -74,6 +74,12 @@ impl Found {
         tags.map(Marks::from_tags).unwrap_or_default()
     }
 
+    /// A create can be killed between the two marks of [`Self::finish`].
+    pub fn is_finished(&self) -> bool {
+        self.marks().finished.is_some()
+            && self.template.iter().all(|template| template.tags.contains_key(mark::FINISHED))
+    }
+
     /// The version that the Auto Scaling group launches, if the provider made it.
     pub async fn launched_version(&self, aws: &Aws) -> Result<Option<Version>> {
         self.version(aws, self.launched_number()).await

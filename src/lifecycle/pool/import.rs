@@ -60,6 +60,11 @@ impl Pool<'_> {
 }
 
 impl Live {
+    /// A create can be killed between the two marks of [`Pool::finish`].
+    pub fn is_finished(&self) -> bool {
+        self.class.iter().chain([&self.pool]).all(|object| object.marks().contains_key(mark::FINISHED))
+    }
+
     /// Empty unless the provider made the class.
     pub fn pins(&self) -> Pins {
         let marks = self.class.as_ref().map(Object::marks).unwrap_or_default();

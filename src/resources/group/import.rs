@@ -20,8 +20,7 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
     let context = session.context()?;
     let (aws, import) = (&*context.aws, Import::look_up(context, &SCHEMA, id).await?);
     let found = Found::observe(aws, &import.cluster.name, &import.name).await?;
-    let marks = found.marks();
-    let uid = marks.uid.ok_or_else(|| import.missing(WHAT))?;
+    let uid = found.marks().uid.ok_or_else(|| import.missing(WHAT))?;
     let mut memo = Memo { pending: Some(Pending::Imported), efa_group: efa::find(aws, &uid).await?, ..Memo::default() };
     let Some(((version, mut template), group)) = found.contents(aws).await?.zip(found.lasting_group()) else {
         return Ok(memo.with(import.state(&json!({}), &uid)));
@@ -52,7 +51,7 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
     memo.has_admitted_role = access::has_own_role(&draft.spec.node);
     if let Some(wanted) = design.complete() {
         (memo.owned, memo.pending) =
-            (wanted.owned().as_imported(), marks.finished.is_none().then_some(Pending::Unfinished));
+            (wanted.owned().as_imported(), (!found.is_finished()).then_some(Pending::Unfinished));
     }
     Ok(memo.with(state))
 }

@@ -53,7 +53,7 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
     show_as_found(&mut state, &live);
     let pending = match marks.uid.is_none() || design.node_class.is_none() {
         true => Some(Pending::Imported),
-        false => marks.finished.is_none().then_some(Pending::Unfinished),
+        false => (!live.is_finished()).then_some(Pending::Unfinished),
     };
     // Pinned now, so that the plan can show the whole of the new class.
     let pins = design.images.as_ref().map_or(pins, lifecycle::node::pins);
