@@ -4,6 +4,7 @@ mod call;
 mod diagnostic;
 mod logging;
 mod provider;
+mod replacement;
 mod schema;
 mod serve;
 mod service;

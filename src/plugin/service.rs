@@ -6,6 +6,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
 use super::diagnostic::encode_path;
+use super::replacement::Private;
 use super::{
     Block, Call, DataSource, Diagnostics, Object, Outcome, Plan, Provider, Resource, Step, Value, proto, state,
 };
@@ -206,8 +207,12 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
             if config.is_null() {
                 return Ok(Plan { object: Object { state: Value::Null, ..prior }, replaces: Vec::new() });
             }
-            let prior = (!prior.state.is_null()).then_some(&prior);
-            self.resource(&type_name)?.plan(&*self.session()?, &call, prior, &config).await
+            let existing = (!prior.state.is_null()).then_some(&prior);
+            let mut plan = self.resource(&type_name)?.plan(&*self.session()?, &call, existing, &config).await?;
+            if existing.is_none() {
+                plan.object.private = Private { replaced: prior.private, planned: plan.object.private }.encode();
+            }
+            Ok(plan)
         });
         let mut response = proto::PlanResponse::default();
         if let Some(Plan { object, replaces }) = planned.await {
@@ -221,15 +226,16 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
 
     async fn apply_resource_change(&self, request: Request<proto::ApplyRequest>) -> Reply<proto::ApplyResponse> {
         let (proto::ApplyRequest { type_name, prior, planned, private }, call) = (request.into_inner(), self.call());
+        let private = Private::decode(private);
         let applied = call.run(async {
             let (resource, session) = (self.resource(&type_name)?, self.session()?);
-            let (prior, planned, private) = (Value::decode(prior.clone())?, Value::decode(planned)?, private.clone());
+            let (prior, planned) = (Value::decode(prior.clone())?, Value::decode(planned)?);
             if planned.is_null() {
-                resource.delete(&session, &call, &Object { state: prior, private }).await?;
+                resource.delete(&session, &call, &Object { state: prior, private: private.replaced.clone() }).await?;
                 return Ok(Object::default());
             }
             let prior = (!prior.is_null()).then_some(&prior);
-            resource.apply(&session, &call, prior, &Object { state: planned, private }).await
+            resource.apply(&session, &call, prior, &Object { state: planned, private: private.planned }).await
         });
         let forget_reads = || self.session().map(|session| self.provider.forget_reads(&session)).unwrap_or_default();
         forget_reads();
@@ -237,7 +243,7 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
         forget_reads();
         let (state, private) = match applied.or_else(|| call.take_checkpoint()) {
             Some(object) => (self.encode(&type_name, &object.state.filled_from(&Value::Null)), object.private),
-            None => (prior, private),
+            None => (prior, private.replaced),
         };
         Ok(Response::new(proto::ApplyResponse { state, private, diagnostics: call.diagnostics() }))
     }

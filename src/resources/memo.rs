@@ -2,11 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::lifecycle::access;
 use crate::lifecycle::record::Ledger;
 use crate::plugin::{Diagnostics, Object, Outcome, Value};
 use crate::reconcile::Owned;
 use crate::spec::ids::Uid;
 use crate::spec::image::Pins;
+use crate::spec::node::NodeSpec;
 
 /// Every field has a default, so a release can add one. Its meaning follows the state's schema version.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -58,6 +60,11 @@ impl Memo {
 
     pub fn of_prior(prior: Option<&Object>) -> Outcome<Self> {
         Ok(prior.map(Self::of).transpose()?.unwrap_or_default())
+    }
+
+    /// For the delete of a group or a pool. One that is tainted gets no memo, so its settings must tell too.
+    pub fn may_have_admitted_role(&self, node: &NodeSpec) -> bool {
+        self.has_admitted_role || access::has_own_role(node)
     }
 
     /// What a group's design takes from earlier applies.

@@ -164,7 +164,7 @@ impl Resource<Session> for GroupResource {
                 if spec.efa || memo.efa_group.is_some() {
                     efa::delete(&context.aws, &uid).await?;
                 }
-                if memo.has_admitted_role {
+                if memo.may_have_admitted_role(&spec.node) {
                     access::dismiss_nodes(context, &uid, &spec.node.cluster, &mut warnings).await?;
                 }
                 Ok(())

@@ -127,7 +127,7 @@ impl Resource<Session> for PoolResource {
                 pool.adopt(&uid).await?;
             }
             let dismiss = async {
-                if memo.has_admitted_role {
+                if memo.may_have_admitted_role(&spec.node) {
                     access::dismiss_nodes(context, &uid, cluster, &mut warnings).await
                 } else {
                     Ok(())
