@@ -63,6 +63,11 @@ def test_backups_begin_with_apply_and_end_with_destroy(b):
     b.assert_whole(1)
     b.allow_all()
     eventually(lambda: not b.problems(), "the backups to work again")
+
+    # A member that outlasts a destroy goes on taking writes, so the next destroy must reach it for another backup.
+    b.refuse("autoscaling:DeleteAutoScalingGroup")
+    b.tf.destroy(fails=True)
+    b.allow_all()
     for name in b.backups(place):
         s3.delete_object(Bucket=BUCKET, Key=place + name)
     b.end()

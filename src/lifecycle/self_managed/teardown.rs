@@ -52,12 +52,10 @@ pub async fn teardown(
             outcome => outcome?,
         }
     }
+    all((0..members.len()).map(|index| members[index].delete(aws, owner, async { Ok(()) }))).await?;
+    // Only now: members that could not be deleted must stay reachable, for the next destroy's backup.
     let balancers = [true, false].map(|is_public| render::load_balancer::name(&aws.scope.region, name, is_public));
-    let (groups, balancers) = tokio::join!(
-        all((0..members.len()).map(|index| members[index].delete(aws, owner, async { Ok(()) }))),
-        all((0..balancers.len()).map(|index| load_balancer::delete(aws, owner, &balancers[index]))),
-    );
-    groups.and(balancers)?;
+    all((0..balancers.len()).map(|index| load_balancer::delete(aws, owner, &balancers[index]))).await?;
     // The data goes last: if something else holds the network, an apply can still bring the cluster back.
     remove_network(aws, name, owner).await?;
     remove_roles_and_data(aws, spec, owner, faults).await
