@@ -5,7 +5,6 @@ import re
 import socket
 import threading
 import traceback
-import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -17,15 +16,15 @@ from botocore import xform_name
 from botocore.validate import ParamValidator
 from moto.core.parse import PROTOCOL_PARSERS
 from moto.core.request import Request, determine_request_protocol
-from moto.core.serialize import get_serializer_class
 from moto.core.utils import get_service_model
 from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug import Response
 
-from bed.aws.call import NOT_MODELLED, Call, HangUp, Json, Lasting, Mend, Refusal, Wrapper, require, wrapped
+from bed.aws.call import NOT_MODELLED, Call, HangUp, Json, Mend, Refusal, Wrapper, require, wrapped
 from bed.aws.client_tokens import ClientTokens
 from bed.aws.s3 import wire as s3
 from bed.aws.web_identity import anonymous_scope
+from bed.aws.wire import serialized
 
 CREDENTIAL = re.compile(r"Credential=([^/]+)/\d+/([^/]+)/([^/]+)/")
 MODEL_NAMES = {"elasticloadbalancing": "elbv2"}
@@ -104,7 +103,7 @@ class Gateway:
         if service == "s3":
             return s3.response(operation, answer)(environ, start_response)
         with self.lock:
-            wire = _serialized(operation, protocol, answer)
+            wire = serialized(operation, protocol, answer)
         return Response(wire["body"], wire["status_code"], dict(wire["headers"]))(environ, start_response)
 
     def _answer(self, call: Call, fresh: Callable[[], dict[str, Any]]) -> Json | Response:
@@ -130,18 +129,6 @@ class Gateway:
             if method and (answer := method(call)) is not None:
                 return answer
         return None
-
-
-def _serialized(operation: Any, protocol: str, answer: object) -> Json:
-    if isinstance(answer, Lasting) and answer.wire:
-        return answer.wire
-    with warnings.catch_warnings():
-        # The models leave out the errors that all services share, such as AccessDenied.
-        warnings.filterwarnings("ignore", ".*does not match an error shape")
-        wire = dict(get_serializer_class(operation.service_model.service_name, protocol)(operation).serialize(answer))
-    if isinstance(answer, Lasting):
-        answer.wire = wire
-    return wire
 
 
 def _operation(model: Any, protocol: str, request: Request) -> tuple[Any, dict[str, str]]:
