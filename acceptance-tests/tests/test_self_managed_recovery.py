@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from botocore.exceptions import ClientError
 
+from bed.aws.call import Refusal
 from bed.kube.api import CONFIG_MAPS
 from bed.serving import eventually
 from scenario import CLUSTER, block, group, pool
@@ -56,6 +57,21 @@ def test_a_killed_create_is_completed_with_the_same_keys(b):
     (b.tf.directory / ".terraform.tfstate.lock.info").unlink(missing_ok=True)
     assert not {"ec2:CreateVpc", "ec2:CreateVolume", "secretsmanager:PutSecretValue"} & set(b.writes(b.tf.settle))
     b.end()
+
+
+def test_destroy_waits_for_a_volume_that_is_still_being_made(b):
+    refusals = [Refusal("IncorrectState", "The volume is 'creating'")]
+
+    def intercept(call):
+        if call.action == "ec2:DeleteVolume" and refusals:
+            raise refusals.pop()
+
+    b.write(cluster=b.cluster())
+    b.refuse("autoscaling:CreateAutoScalingGroup")
+    b.tf.apply(fails=True)
+    b.bed.cloud.gateway.interceptors.append(intercept)
+    b.end()
+    assert not refusals
 
 
 def test_an_add_on_that_fails_says_why_and_is_tried_again(b):

@@ -15,6 +15,7 @@ use crate::spec::ids::Uid;
 use crate::spec::tags::Tags;
 
 const FAILED: &str = "failed";
+const INCORRECT_STATE: &str = "IncorrectState";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Shape {
@@ -113,7 +114,7 @@ pub async fn reconcile(
         parts
             .pass
             .mend(format!("volume {name} differs in size, type or speed"), async {
-                modify().await?;
+                once_made(&volume, modify).await?;
                 await_shape(aws, &volume.id, &wanted).await
             })
             .await?;
@@ -129,7 +130,13 @@ pub async fn set_first_boot(aws: &Aws, volumes: &[Volume], value: &str) -> Resul
 }
 
 pub async fn delete(aws: &Aws, volume: &Volume) -> Result<()> {
-    once_free(sender!("ec2:DeleteVolume", aws.ec2.delete_volume().volume_id(&volume.id))).await
+    let request = aws.ec2.delete_volume().volume_id(&volume.id);
+    once_made(volume, || once_free(sender!("ec2:DeleteVolume", request.clone()))).await
+}
+
+/// An interrupted apply may have left the volume `creating`, in which state EC2 neither changes nor deletes it.
+async fn once_made<T, F: Future<Output = Result<T>>>(volume: &Volume, request: impl Fn() -> F) -> Result<T> {
+    wait::retrying(PROPAGATION, |error| volume.name != FAILED && error.has_code(&[INCORRECT_STATE]), request).await
 }
 
 /// Deletes all of the owner's. Returns the ids of those that have failed and that EC2 would not delete.
@@ -137,7 +144,7 @@ pub async fn delete_all(aws: &Aws, owner: &Uid) -> Result<Vec<String>> {
     let found = find(aws, owner).await?;
     let deletions = found.iter().map(|volume| async move {
         match delete(aws, volume).await {
-            Err(error) if volume.name == FAILED && error.has_code(&["IncorrectState"]) => Ok(Some(volume.id.clone())),
+            Err(error) if volume.name == FAILED && error.has_code(&[INCORRECT_STATE]) => Ok(Some(volume.id.clone())),
             outcome => outcome.map(|()| None),
         }
     });
