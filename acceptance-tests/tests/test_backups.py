@@ -70,9 +70,16 @@ def test_backups_begin_with_apply_and_end_with_destroy(b):
     b.allow_all()
     for name in b.backups(place):
         s3.delete_object(Bucket=BUCKET, Key=place + name)
+    state = b.tf.directory / "terraform.tfstate"
+    before = state.read_text()
     b.end()
     assert b.backups(place)
     assert first in b.backups()
+
+    # As after a destroy that was killed at its very end: nothing is left to back up.
+    state.write_text(before)
+    b.tf.raw("destroy", "-auto-approve", "-refresh=false")
+    assert not b.tf.instances()
 
 
 def test_backups_that_cannot_be_written_fail_apply_and_need_not_hold_up_destroy(b):

@@ -36,7 +36,10 @@ pub async fn teardown(
             .self_managed()
             .and_then(|settings| settings.backup.as_ref())
             .filter(|_| standing * 2 > ledger.addresses.len());
-        if let Some(schedule) = ledger.backup.clone().or_else(|| configured.map(|backup| backup.schedule(name))) {
+        // The state keeps its schedule, even after a destroy that removed everything and was not recorded.
+        if let Some(schedule) = ledger.backup.clone().or_else(|| configured.map(|backup| backup.schedule(name)))
+            && (standing > 0 || !volume::find(aws, owner).await?.is_empty())
+        {
             orders::last_backup(&kube, owner, &schedule, faults).await?;
             if let Some(mut record) = Record::find(aws, name).await? {
                 record.self_managed = Some(Ledger { backup: None, ..ledger.clone() });
