@@ -13,6 +13,8 @@ from typing import Any, Protocol
 from bed.aws.call import ACCOUNT, Json
 from bed.aws.cloud import Cloud
 from bed.kube.api import (
+    ADMISSION_BINDINGS,
+    ADMISSION_POLICIES,
     CLUSTER_ROLE_BINDINGS,
     CLUSTER_ROLES,
     DAEMON_SETS,
@@ -26,6 +28,7 @@ from bed.kube.front import Front
 from bed.kube.karpenter import Karpenter
 from bed.kube.kubelets import Kubelets
 from bed.kube.server import ApiServer
+from bed.kube.termination_handler import TerminationHandler
 from bed.network import Network, build
 from bed.pace import Pace
 from bed.self_managed.cluster import Cluster
@@ -33,7 +36,7 @@ from bed.workspace import Workspace, environment
 
 __all__ = ["Bed", "Controller", "Network"]
 
-COLLECTIONS = (DAEMON_SETS, NODE_POOLS, NODE_CLAIMS, NODE_CLASSES)
+COLLECTIONS = (DAEMON_SETS, NODE_POOLS, NODE_CLAIMS, NODE_CLASSES, ADMISSION_POLICIES, ADMISSION_BINDINGS)
 # The API server makes objects of these kinds too.
 SHARED_COLLECTIONS = (SERVICE_ACCOUNTS, CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS)
 
@@ -61,6 +64,8 @@ class Bed:
         self.authenticator.directory = cluster.identities
         self.kubelets = Kubelets(self.cloud, self.api, directory, self.boots)
         self.karpenter = Karpenter(self.cloud, self.api, cluster.lets_karpenter_run)
+        # It runs only along with workloads.
+        self.termination_handler = TerminationHandler(self.cloud, self.api, self.addons)
         # The tracebacks of controllers that failed, which is a fault of the bed's.
         self.crashes: list[str] = []
 
@@ -110,6 +115,7 @@ class Bed:
             self.kubelets.reset()
             self._self_managed.reset()
             self.crashes.clear()
+            self.termination_handler.refusals.clear()
             self.karpenter.paused = self.authenticator.refuses_all = False
             self.server.empty()
             self.server.install_crds()

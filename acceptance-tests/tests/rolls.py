@@ -5,6 +5,7 @@ import signal
 from collections import Counter
 from contextlib import contextmanager
 
+from bed.aws.autoscaling import is_terminating
 from bed.aws.call import tag_dict
 from bed.kube.api import NODES, is_true
 from bed.serving import eventually
@@ -121,7 +122,7 @@ class Fleet:
 
     def is_balanced(self, name):
         found = self.s.scaling_group(at(name))
-        zones = Counter(one["AvailabilityZone"] for one in found["Instances"] if one["LifecycleState"] != "Terminating")
+        zones = Counter(one["AvailabilityZone"] for one in found["Instances"] if not is_terminating(one))
         counts = [zones[zone] for zone in found["AvailabilityZones"]]
         return max(counts) - min(counts) <= 1
 

@@ -2,15 +2,17 @@
 
 import base64
 import json
+import re
 import threading
 from contextlib import contextmanager
 from datetime import timedelta
 
+from bed.aws.autoscaling import is_terminating
 from bed.aws.call import Refusal, tag_dict, tag_list
 from bed.aws.cloud import BED_KEY
 from bed.aws.ec2.region import INSTANCE
 from bed.kube import user_data
-from bed.kube.api import NODE_CLASSES, NODE_POOLS, NODES
+from bed.kube.api import NODE_CLASSES, NODE_POOLS, NODES, VOLUME_ATTACHMENTS
 from bed.kube.workloads import PODS, Workloads
 from bed.serving import eventually
 
@@ -91,7 +93,8 @@ class Scenario:
 
     def end(self):
         """Every lifecycle test ends so."""
-        assert not self.tf.destroy().warnings
+        warnings = self.tf.destroy().warnings
+        assert [w for w in warnings if not re.fullmatch(r"Nodes of \S+ will be destroyed", w["summary"])] == []
         assert self.bed.inventory(self.region) == set()
 
     def writes(self, action):
@@ -167,7 +170,7 @@ class Scenario:
 
     def instance_ids(self, address=GROUP):
         listed = self.scaling_group(address)["Instances"]
-        return {instance["InstanceId"] for instance in listed if instance["LifecycleState"] != "Terminating"}
+        return {instance["InstanceId"] for instance in listed if not is_terminating(instance)}
 
     def run_instance(self, tags):
         """One of someone else's. Returns its id."""
@@ -183,11 +186,12 @@ class Scenario:
 
     @contextmanager
     def workloads(self):
-        """Pods exist only within this."""
+        """Pods exist only within this, those of the node termination handler included."""
         workloads = Workloads(self.bed.cloud, self.api)
-        with self.bed.running(workloads):
+        with self.bed.running(workloads), self.bed.running(self.bed.termination_handler):
             yield workloads
         self.api.delete(f"{PODS}?gracePeriodSeconds=0")
+        self.api.delete(VOLUME_ATTACHMENTS)
 
     def nodes(self, address=GROUP):
         ids = self.instance_ids(address)

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from bed.aws import iam, launches
-from bed.aws.call import Call, Json, Refusal, SlowToSpread, check_tags, filtered, page, require
+from bed.aws.call import NOT_MODELLED, Call, Json, Refusal, SlowToSpread, check_tags, filtered, page, require
 from bed.aws.ec2 import instances
 from bed.aws.ec2.region import INSTANCE, INTERFACE, RESERVATION, SUBNET, Region
 from bed.aws.ec2.regions import Regions
 from bed.aws.elb.store import Store
+from bed.aws.hooks import Hooks
 from bed.aws.launch_templates import LaunchTemplates
+from bed.aws.shares import share_of
 from bed.aws.zones import zones
 
 INVALID = "ValidationError"
@@ -33,6 +35,21 @@ SETTINGS = (
 DEFAULT_SETTINGS = {"HealthCheckType": "EC2", "DefaultCooldown": 300, "TerminationPolicies": ["Default"]}
 
 
+@dataclass(frozen=True)
+class Ending:
+    instance_id: str
+    # The Auto Scaling group's name.
+    group: str
+    # "request", "scale-in", "delete", "health", "lifetime", "share" or "spot".
+    cause: str
+    # That of whoever made the request.
+    access_key: str | None = None
+
+
+def is_terminating(entry: Json) -> bool:
+    return bool(entry["LifecycleState"].startswith("Terminating"))
+
+
 @dataclass
 class Group:
     region: str
@@ -42,17 +59,16 @@ class Group:
     target_groups: list[str] = field(default_factory=list)
     instances: list[Json] = field(default_factory=list)
     activities: list[Json] = field(default_factory=list)
+    hooks: Hooks = field(default_factory=Hooks)
     deleting: bool = False
+    # From a change of the on-demand share until the instances fit it.
+    has_new_share: bool = False
+    # The instance that gives way to one that was launched for the new share.
+    displaced: str | None = None
 
     def counted(self) -> list[Json]:
         """The instances that count towards the desired capacity."""
-        return [entry for entry in self.instances if entry["LifecycleState"] != "Terminating"]
-
-    def end(self, region: Region, entry: Json) -> Json:
-        """The instance stays listed until EC2 has finished with it."""
-        entry["LifecycleState"] = "Terminating"
-        instances.terminate(region, region.get(INSTANCE, entry["InstanceId"]))
-        return self.record(f"Terminating EC2 instance: {entry['InstanceId']}", "InProgress")
+        return [entry for entry in self.instances if not is_terminating(entry)]
 
     def record(self, description: str, status: str, message: str | None = None) -> Json:
         activity = {
@@ -93,8 +109,21 @@ def instance_types_of(settings: Json, data: Json) -> list[str]:
 class AutoScaling:
     def __init__(self, templates: LaunchTemplates, regions: Regions, elb: Store) -> None:
         self.groups: dict[tuple[str, str], Group] = {}
+        self.endings: list[Ending] = []
         self._templates, self._regions, self._elb = templates, regions, elb
         self._profiles = SlowToSpread()
+
+    def end(self, group: Group, entry: Json, cause: str, access_key: str | None = None) -> Json:
+        """The instance stays listed until EC2 has finished with it. With a hook it runs on for now."""
+        identity, region = entry["InstanceId"], self._regions.get(group.region)
+        if not is_terminating(entry):
+            entry["LifecycleState"] = "Terminating"
+            self.endings.append(Ending(identity, group.name, cause, access_key))
+            if group.hooks.by_name and not group.deleting:
+                group.hooks.due.add(identity)
+            else:
+                instances.terminate(region, region.get(INSTANCE, identity))
+        return group.record(f"Terminating EC2 instance: {identity}", "InProgress")
 
     def launch_data(self, region: str, settings: Json) -> tuple[Json, Json]:
         """The template version that the settings name, by number, and its data."""
@@ -168,12 +197,16 @@ class AutoScaling:
         group = Group(call.region, name, self._settings(call, DEFAULT_SETTINGS))
         self._attach(group, call.params.get("TargetGroupARNs", []))
         _set_tags(group, call.params.get("Tags", []))
+        for hook in call.params.get("LifecycleHookSpecificationList", []):
+            require(hook["LifecycleHookName"] not in group.hooks.by_name, INVALID, "Hooks' names must be distinct")
+            group.hooks.put(hook)
         self.groups[call.region, name] = group
         return {}
 
     def update_auto_scaling_group(self, call: Call) -> Json:
         group = self._group(call)
-        group.settings = self._settings(call, group.settings)
+        before, group.settings = group.settings, self._settings(call, group.settings)
+        group.has_new_share |= share_of(group.settings) != share_of(before)
         return {}
 
     def set_desired_capacity(self, call: Call) -> Json:
@@ -209,7 +242,28 @@ class AutoScaling:
             )
             require(group.settings["DesiredCapacity"] > least, INVALID, message)
             group.settings["DesiredCapacity"] -= 1
-        return {"Activity": group.end(self._regions.get(call.region), entry)}
+        return {"Activity": self.end(group, entry, "request", call.access_key)}
+
+    def put_lifecycle_hook(self, call: Call) -> Json:
+        self._group(call).hooks.put(call.params)
+        return {}
+
+    def describe_lifecycle_hooks(self, call: Call) -> Json:
+        group = self._group(call, to_change=False)
+        names, hooks = call.params.get("LifecycleHookNames"), group.hooks.by_name
+        found = [hook for name, hook in hooks.items() if not names or name in names]
+        return {"LifecycleHooks": [hook | {"AutoScalingGroupName": group.name} for hook in found]}
+
+    def delete_lifecycle_hook(self, call: Call) -> Json:
+        self._group(call, to_change=False).hooks.delete(call.params["LifecycleHookName"])
+        return {}
+
+    def complete_lifecycle_action(self, call: Call) -> Json:
+        params, hooks = call.params, self._group(call, to_change=False).hooks
+        require("LifecycleActionToken" not in params, NOT_MODELLED, "The bed sends no notification, and so no token")
+        require("InstanceId" in params, INVALID, "Either an instance ID or a lifecycle action token is required")
+        hooks.complete(params["InstanceId"], params["LifecycleHookName"], params["LifecycleActionResult"])
+        return {}
 
     def describe_auto_scaling_groups(self, call: Call) -> Json:
         named = dict.fromkeys((call.region, name) for name in call.params.get("AutoScalingGroupNames", []))
@@ -221,12 +275,14 @@ class AutoScaling:
     def describe_scaling_activities(self, call: Call) -> Json:
         newest_first = self._group(call, to_change=False).activities[::-1]
         # "Activities still in progress are described first."
-        return page(call, "Activities", sorted(newest_first, key=lambda one: one["StatusCode"] != "InProgress"), 100)
+        ordered = sorted(newest_first, key=lambda one: one["StatusCode"] in ("Successful", "Failed"))
+        return page(call, "Activities", ordered, 100)
 
     def delete_auto_scaling_group(self, call: Call) -> Json:
         group = self._group(call, to_change=False)
         require(call.params.get("ForceDelete") or not group.instances, "ResourceInUse", "The group has instances")
         group.deleting = True
+        group.hooks.abandon_all()
         return {}
 
     def create_or_update_tags(self, call: Call) -> Json:

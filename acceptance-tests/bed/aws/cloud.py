@@ -124,8 +124,7 @@ class Cloud:
             self.consoles.clear()
             self.sts.instances.clear()
             self.web_identity.tokens.clear()
-            self.scaler.shortage = None
-            self.scaler.overlooked.clear()
+            self.scaler.reset()
             BackendDict.reset()
 
     def reserve(

@@ -1,14 +1,20 @@
 """What Auto Scaling does between calls: launches and terminates instances until each group has its size."""
 
-import math
+import time
 from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta
 from itertools import product
 
-from bed.aws.autoscaling import AutoScaling, Group, instance_types_of
+from bed.aws import shares
+from bed.aws.autoscaling import AutoScaling, Ending, Group, instance_types_of, is_terminating
 from bed.aws.call import Json, Refusal, require, tag_dict, tag_list
 from bed.aws.ec2 import instances, reservations
 from bed.aws.ec2.region import INSTANCE, RESERVATION, SUBNET, Region
 from bed.aws.ec2.regions import Regions
+
+HOOK_SCALE = 0.01
+# The most seconds that a tick counts for, so that a busy machine does not rob a drain of its ticks.
+LONGEST_TICK = 0.25
 
 
 class Scaler:
@@ -17,44 +23,114 @@ class Scaler:
         self.shortage: str | None = None
         # Set by a test: instances whose end no health check has noticed yet.
         self.overlooked: set[str] = set()
+        # Set by a test: how many of the bed's seconds a second of a hook's heartbeat timeout takes.
+        self.hook_scale = HOOK_SCALE
+        self.endings = autoscaling.endings
+        # By instance id: its region, and when EC2 takes it back.
+        self._notices: dict[str, tuple[str, float]] = {}
+        self._now, self._last_tick = 0.0, time.monotonic()
         self._autoscaling, self._regions, self._lock = autoscaling, regions, lock
+
+    def reset(self) -> None:
+        self.shortage, self.hook_scale = None, HOOK_SCALE
+        for held in (self.overlooked, self.endings, self._notices):
+            held.clear()
+
+    def interrupt(self, instance_id: str, seconds: float = 3) -> None:
+        """A spot interruption notice. No hook delays the end that follows it."""
+        with self._lock:
+            (region,) = [region for region in self._regions.all() if region.find(INSTANCE, instance_id)]
+            group = tag_dict(region.get(INSTANCE, instance_id)["Tags"]).get("aws:autoscaling:groupName", "")
+            self._notices[instance_id] = (region.name, self._now + seconds)
+            self.endings.append(Ending(instance_id, group, "spot"))
+
+    def interrupted(self) -> set[str]:
+        """The instances whose metadata has a spot interruption notice."""
+        with self._lock:
+            return set(self._notices)
+
+    def terminating(self) -> set[str]:
+        """The instances whose metadata gives Terminated as the target lifecycle state."""
+        with self._lock:
+            groups = self._autoscaling.groups.values()
+            return {entry["InstanceId"] for group in groups for entry in group.instances if is_terminating(entry)}
 
     def tick(self) -> None:
         with self._lock:
+            before, self._last_tick = self._last_tick, time.monotonic()
+            self._now += min(self._last_tick - before, LONGEST_TICK)
+            self._reclaim()
             for group in list(self._autoscaling.groups.values()):
                 if group.instances or group.settings["DesiredCapacity"] or group.deleting:
                     self._scale(self._regions.get(group.region), group)
+
+    def _reclaim(self) -> None:
+        for identity, (home, deadline) in list(self._notices.items()):
+            if deadline <= self._now:
+                del self._notices[identity]
+                instances.terminate(region := self._regions.get(home), region.get(INSTANCE, identity))
 
     def _scale(self, region: Region, group: Group) -> None:
         for entry in list(group.instances):
             self._follow(region, group, entry)
         wanted = 0 if group.deleting else group.settings["DesiredCapacity"]
+        for entry in group.counted():
+            if entry["InstanceId"] == group.displaced and len(group.counted()) > wanted:
+                self._autoscaling.end(group, entry, "share")
+        group.displaced = None
         while len(group.counted()) > wanted:
-            group.end(region, _next_to_go(group))
+            self._autoscaling.end(group, _next_to_go(region, group), "delete" if group.deleting else "scale-in")
         if len(group.counted()) < wanted:
-            try:
-                group.instances.append(entry := self._launch(region, group))
-                group.record(f"Launching a new EC2 instance: {entry['InstanceId']}", "Successful")
-            except Refusal as refusal:
-                message = f"{refusal.message}. Launching EC2 instance failed."
-                group.record(f"Launching a new EC2 instance.  Status Reason: {message}", "Failed", message)
+            self._add(region, group)
         elif group.deleting and not group.instances:
             del self._autoscaling.groups[group.region, group.name]
+        elif all(entry["LifecycleState"] == "InService" for entry in group.instances):
+            self._replace_one(region, group)
+
+    def _add(self, region: Region, group: Group) -> bool:
+        try:
+            group.instances.append(entry := self._launch(region, group))
+        except Refusal as refusal:
+            message = f"{refusal.message}. Launching EC2 instance failed."
+            group.record(f"Launching a new EC2 instance.  Status Reason: {message}", "Failed", message)
+            return False
+        group.record(f"Launching a new EC2 instance: {entry['InstanceId']}", "Successful")
+        return True
+
+    def _replace_one(self, region: Region, group: Group) -> None:
+        """For a new share the launch comes first, and for an instance's age the termination."""
+        if group.has_new_share and shares.surplus(region, group.settings, group.instances):
+            misfit = _next_to_go(region, group)
+            if self._add(region, group):
+                group.displaced = misfit["InstanceId"]
+            return
+        group.has_new_share = False
+        if lifetime := group.settings.get("MaxInstanceLifetime"):
+            limit = datetime.now(UTC) - timedelta(seconds=lifetime)
+            if old := [e for e in group.instances if region.get(INSTANCE, e["InstanceId"])["LaunchTime"] < limit]:
+                self._autoscaling.end(group, old[0], "lifetime")
 
     def _follow(self, region: Region, group: Group, entry: Json) -> None:
-        """An instance that EC2 has ended stays in service until a health check finds that out."""
+        """An instance that EC2 has ended stays in service until a health check finds that out, and then waits too."""
         identity, state = entry["InstanceId"], entry["LifecycleState"]
-        has_ended = region.get(INSTANCE, identity)["State"] == instances.TERMINATED
+        instance = region.get(INSTANCE, identity)
         if state == "Pending":
             entry["LifecycleState"] = "InService"
-        elif has_ended and state == "Terminating":
+        elif identity in group.hooks.due:
+            group.hooks.begin(identity, self._now)
+            entry["LifecycleState"] = "Terminating:Wait"
+            _report(group, identity, "MidTerminatingLifecycleAction")
+        elif state == "Terminating:Wait":
+            if group.deleting or not group.hooks.holds(identity, self._now, self.hook_scale):
+                entry["LifecycleState"] = "Terminating:Proceed"
+                instances.terminate(region, instance)
+                _report(group, identity, "InProgress")
+        elif instance["State"] == instances.TERMINATED and is_terminating(entry):
             group.instances.remove(entry)
-            for activity in group.activities:
-                if activity["Description"].endswith(identity):
-                    activity["StatusCode"] = "Successful"
-        elif has_ended and identity not in self.overlooked:
+            _report(group, identity, "Successful")
+        elif instance["State"] == instances.TERMINATED and identity not in self.overlooked:
             entry["HealthStatus"] = "Unhealthy"
-            group.end(region, entry)
+            self._autoscaling.end(group, entry, "health")
 
     def _launch(self, region: Region, group: Group) -> Json:
         specification, data = self._autoscaling.launch_data(group.region, group.settings)
@@ -66,7 +142,7 @@ class Scaler:
         require(not (shows_tags and any("/" in key for key in tags)), "InvalidParameterValue", message)
 
         requests = _choices(region, group, data)
-        if _next_is_spot(region, group):
+        if shares.next_is_spot(region, group.settings, group.counted()):
             request = requests[0] | {"InstanceMarketOptions": {"MarketType": "spot"}}
         else:
             request = _on_demand(region, group.settings["CapacityReservationSpecification"], requests)
@@ -89,6 +165,12 @@ class Scaler:
             "HealthStatus": "Healthy",
             "LaunchTemplate": specification,
         }
+
+
+def _report(group: Group, instance_id: str, status: str) -> None:
+    for activity in group.activities:
+        if activity["Description"] == f"Terminating EC2 instance: {instance_id}":
+            activity["StatusCode"] = status
 
 
 def _choices(region: Region, group: Group, data: Json) -> list[Json]:
@@ -129,21 +211,13 @@ def _in_zone(group: Group, zone: str) -> int:
     return sum(entry["AvailabilityZone"] == zone for entry in group.counted())
 
 
-def _next_to_go(group: Group) -> Json:
-    """The default policy: the fullest zone, then the oldest template version. It knows nothing of pods or cordons."""
+def _next_to_go(region: Region, group: Group) -> Json:
+    """The default policy: the purchase option that is over its share, the fullest zone, then the oldest template
+    version. It knows nothing of pods or cordons."""
 
     def rank(entry: Json) -> tuple[bool, int, int]:
         zone = entry["AvailabilityZone"]
         is_in_place = zone in group.settings["AvailabilityZones"]
         return is_in_place, -_in_zone(group, zone), int(entry["LaunchTemplate"]["Version"])
 
-    return min(group.counted(), key=rank)
-
-
-def _next_is_spot(region: Region, group: Group) -> bool:
-    if not (spread := group.settings.get("MixedInstancesPolicy", {}).get("InstancesDistribution")):
-        return False
-    base, share = spread["OnDemandBaseCapacity"], spread["OnDemandPercentageAboveBaseCapacity"] / 100
-    on_demand = base + math.ceil(max(group.settings["DesiredCapacity"] - base, 0) * share)
-    held = [region.get(INSTANCE, entry["InstanceId"]) for entry in group.counted()]
-    return bool(sum(instance["InstanceLifecycle"] != "spot" for instance in held) >= on_demand)
+    return min(shares.surplus(region, group.settings, group.counted()) or group.counted(), key=rank)

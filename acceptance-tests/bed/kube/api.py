@@ -25,6 +25,10 @@ CLUSTER_ROLES = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
 CLUSTER_ROLE_BINDINGS = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
 ALL_SERVICES = "/api/v1/services"
 ALL_PODS = "/api/v1/pods"
+ALL_CLAIMS = "/api/v1/persistentvolumeclaims"
+VOLUME_ATTACHMENTS = "/apis/storage.k8s.io/v1/volumeattachments"
+ADMISSION_POLICIES = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies"
+ADMISSION_BINDINGS = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 
 
@@ -59,6 +63,13 @@ class Api:
 
     def as_node(self, name: str) -> "Api":
         identity = {"Impersonate-User": f"system:node:{name}", "Impersonate-Group": "system:nodes"}
+        return Api(self.url, self.authority_file, self.headers | identity)
+
+    def as_service_account(self, name: str, node: str | None) -> "Api":
+        """One of kube-system, as with the token of a pod on this node, or with one that names no node."""
+        identity = {"Impersonate-User": f"system:serviceaccount:kube-system:{name}"}
+        if node:
+            identity["Impersonate-Extra-authentication.kubernetes.io%2Fnode-name"] = node
         return Api(self.url, self.authority_file, self.headers | identity)
 
     def request(self, method: str, path: str, body: Any = None, content_type: str = "application/json") -> Json:
@@ -103,6 +114,10 @@ class Api:
 
     def patch(self, path: str, patch: Json) -> Json:
         return self.request("PATCH", f"{path}?fieldManager=bed", patch, "application/merge-patch+json")
+
+    def evict(self, path: str, query: str = "") -> None:
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": path.rpartition("/")[2]}}
+        self.create(f"{path}/eviction?{query}", eviction)
 
     def delete(self, path: str) -> None:
         self.request("DELETE", path)

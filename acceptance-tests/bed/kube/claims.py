@@ -10,7 +10,7 @@ from bed.kube.api import NODE_CLAIMS, NODES, Api, is_true, now
 UNREGISTERED = {"key": "karpenter.sh/unregistered", "effect": "NoExecute"}
 
 
-def run_instance(cloud: Cloud, region: str, node_class: Json, pool_name: str, instance_type: str) -> str:
+def run_instance(cloud: Cloud, region: str, subnet: str, node_class: Json, pool_name: str, instance_type: str) -> str:
     """The Custom family's user data goes through untouched. Any other's is Karpenter's to write, and is left out."""
     ec2, architectures = (
         cloud.client("ec2", region),
@@ -20,7 +20,7 @@ def run_instance(cloud: Cloud, region: str, node_class: Json, pool_name: str, in
     image = ec2.describe_images(ImageIds=ids, Filters=[{"Name": "architecture", "Values": architectures}])["Images"][0]
     card: Json = {
         "DeviceIndex": 0,
-        "SubnetId": node_class["subnetSelectorTerms"][0]["id"],
+        "SubnetId": subnet,
         "Groups": [term["id"] for term in node_class["securityGroupSelectorTerms"]],
     }
     if "associatePublicIPAddress" in node_class:

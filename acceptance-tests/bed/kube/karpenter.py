@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from bed.aws import iam
-from bed.aws.call import Json
+from bed.aws.call import Json, tag_dict
 from bed.aws.cloud import Cloud
 from bed.aws.ec2.region import SUBNET
 from bed.kube import claims as life
@@ -29,9 +29,10 @@ class Karpenter:
         """
         template = self._api.request("GET", f"{NODE_POOLS}/{pool_name}")["spec"]["template"]
         node_class = self._api.request("GET", f"{NODE_CLASSES}/{template['spec']['nodeClassRef']['name']}")["spec"]
-        if not (region := self._region(node_class)):
+        if not (subnets := self._subnets(node_class)):
             raise LookupError(f"the subnets of {pool_name} do not exist")
-        name = life.run_instance(self._cloud, region, node_class, pool_name, instance_type)
+        region, subnet = subnets[0]
+        name = life.run_instance(self._cloud, region, subnet, node_class, pool_name, instance_type)
         self._instances[name] = region
         if node_class["amiFamily"] != "Custom":
             life.make_node(self._cloud, self._api, name)
@@ -97,23 +98,29 @@ class Karpenter:
         class_is_ready = [condition["status"] for condition in conditions] == ["True"]
         self._report(path, pool, None if class_is_ready else "NodeClassReady=False")
 
-    def _region(self, spec: Json) -> str | None:
-        """That of the class's subnets."""
-        ids = [term["id"] for term in spec["subnetSelectorTerms"]]
+    def _subnets(self, spec: Json) -> list[tuple[str, str]]:
+        """The region and the id of each that the class selects."""
         with self._cloud.gateway.lock:
-            return next(
-                (home.name for home in self._cloud.regions.all() if any(home.find(SUBNET, i) for i in ids)), None
-            )
+            return [
+                (region.name, subnet["SubnetId"])
+                for term in spec["subnetSelectorTerms"]
+                for region in self._cloud.regions.all()
+                for subnet in region.all(SUBNET)
+                if _selects(term, subnet)
+            ]
 
     def _obstacle(self, spec: Json) -> str | None:
-        if not (region := self._region(spec)):
+        if not (subnets := self._subnets(spec)):
             return "SubnetSelector did not match any Subnets"
+        region, _ = subnets[0]
         with self._cloud.gateway.lock:
             if spec.get("amiFamily") == "AL2023" and not self._cloud.eks.clusters:
                 return "Failed to detect the cluster CIDR"
-            if not all(term["id"] in self._cloud.catalog.images(region) for term in spec["amiSelectorTerms"]):
+            if not all(
+                term["id"] in self._cloud.catalog.images(region) for term in spec["amiSelectorTerms"] if "id" in term
+            ):
                 return "AMISelector did not match any AMIs"
-            if spec["instanceProfile"] not in iam.backend(region).instance_profiles:
+            if "instanceProfile" in spec and spec["instanceProfile"] not in iam.backend(region).instance_profiles:
                 return "Controller isn't authorized to call ec2:RunInstances"
         return None
 
@@ -128,3 +135,10 @@ class Karpenter:
         if not any(ready.items() <= held.items() for held in item.get("status", {}).get("conditions", [])):
             ready["lastTransitionTime"] = now()
             self._api.patch(f"{path}/status", {"status": {"conditions": [ready]}})
+
+
+def _selects(term: Json, subnet: Json) -> bool:
+    if "id" in term:
+        return bool(term["id"] == subnet["SubnetId"])
+    tags = tag_dict(subnet["Tags"])
+    return all(key in tags and value in ("*", tags[key]) for key, value in term["tags"].items())

@@ -14,6 +14,9 @@ import yaml
 from bed import tools
 from bed.aws.call import Json
 from bed.kube.api import (
+    ADMISSION_BINDINGS,
+    ADMISSION_POLICIES,
+    ALL_CLAIMS,
     ALL_PODS,
     ALL_SERVICES,
     BUDGETS,
@@ -29,6 +32,7 @@ from bed.kube.api import (
     NODE_POOLS,
     NODES,
     SERVICE_ACCOUNTS,
+    VOLUME_ATTACHMENTS,
     Api,
     ApiError,
     racing,
@@ -52,6 +56,10 @@ COLLECTIONS = (
     CLUSTER_ROLES,
     CLUSTER_ROLE_BINDINGS,
     ALL_SERVICES,
+    ADMISSION_BINDINGS,
+    ADMISSION_POLICIES,
+    VOLUME_ATTACHMENTS,
+    ALL_CLAIMS,
 )
 
 

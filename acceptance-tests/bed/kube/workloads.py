@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from bed.aws.call import Json
 from bed.aws.cloud import Cloud
 from bed.kube.api import BUDGETS, NODES, Api, is_true, racing
-from bed.kube.scheduling import schedules
+from bed.kube.attachments import Attachments
+from bed.kube.scheduling import fits, untolerated
 
 PODS = "/api/v1/namespaces/default/pods"
 # A pod takes this many ticks to stop, so that whoever does not wait for it is found out.
@@ -32,6 +33,10 @@ class Workloads:
         self.fates: dict[str, str] = {}
         # Set by a test: pods that do not stop when they are told to.
         self.stubborn: set[str] = set()
+        # Set by a test: for how many ticks a VolumeAttachment outlasts its pod; None is for ever.
+        self.detach_ticks: int | None = 10
+        self._attachments = Attachments(api)
+        self.torn = self._attachments.torn
         self._stopping: Counter[str] = Counter()
         self._cloud, self._api = cloud, api
 
@@ -49,15 +54,21 @@ class Workloads:
         else:
             self._api.create(BUDGETS, {"metadata": {"name": name}, "spec": spec})
 
-    def place(self, name: str, node: str, owner: str | None = None, **metadata: object) -> None:
-        """One pod that nothing replaces. `owner` is its controller's kind."""
+    def place(
+        self, name: str, node: str, owner: str | None = None, claim: str | None = None, **metadata: object
+    ) -> None:
+        """One pod that nothing replaces. `owner` is its controller's kind, and `claim` names its volume's."""
         owners = [_owner(owner, name, str(uuid.uuid4()))] if owner else []
-        self._create(name, node, {"name": name, "ownerReferences": owners} | metadata, {})
+        spec = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]} if claim else {}
+        self._create(name, node, {"name": name, "ownerReferences": owners} | metadata, spec)
+        if claim:
+            self._attachments.attach(name, node, claim)
 
     def pods(self, app: str | None = None) -> dict[str, Json]:
         return self._api.items(f"{PODS}?labelSelector=app={app}" if app else PODS)
 
     def tick(self) -> None:
+        attached = self._attachments.names()
         # Budgets first: an eviction after this makes the status that is written below a conflict.
         budgets, pods, nodes = self._api.items(BUDGETS), self.pods(), self._api.items(NODES)
         running = {instance["InstanceId"] for instance in self._cloud.instances()}
@@ -65,6 +76,8 @@ class Workloads:
         for pod in pods.values():
             with racing():
                 self._run(pod, nodes, live)
+        for name in attached:
+            self._attachments.follow(name, pods, live, self.detach_ticks)
         lasting = [pod for pod in pods.values() if "deletionTimestamp" not in pod["metadata"]]
         for name, budget in budgets.items():
             with racing():
@@ -79,7 +92,7 @@ class Workloads:
                     self._replicate(name, app, own, live)
 
     def _run(self, pod: Json, nodes: dict[str, Json], live: dict[str, Json]) -> None:
-        """The kubelet's part, and that of the collector of pods whose Node has gone."""
+        """The kubelet's part, the taint manager's, and that of the collector of pods whose Node has gone."""
         name, node = pod["metadata"]["name"], pod["spec"]["nodeName"]
         if node not in live:
             self.fates.setdefault(name, "killed")
@@ -90,6 +103,8 @@ class Workloads:
             if self._stopping[name] > TICKS_TO_STOP and name not in self.stubborn:
                 self.fates[name] = "evicted" if is_true(pod, "DisruptionTarget") else "deleted"
                 self._remove(name)
+        elif untolerated(pod["spec"], live[node], "NoExecute"):
+            self._api.delete(f"{PODS}/{name}")
         elif pod["status"]["phase"] == "Pending":
             status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
             metadata = {"resourceVersion": pod["metadata"]["resourceVersion"]}
@@ -113,10 +128,13 @@ class Workloads:
     def _replicate(self, name: str, app: App, own: list[Json], live: dict[str, Json]) -> None:
         def takes_pods(node: Json) -> bool:
             is_open = is_true(node, "Ready") and not node["spec"].get("unschedulable")
-            return is_open and schedules({"spec": {"template": {"spec": app.spec}}}, node)
+            return is_open and fits(app.spec, node)
+
+        def rank(node: str) -> tuple[int, int]:
+            return len(untolerated(app.spec, live[node], "PreferNoSchedule")), load[node]
 
         load = Counter(pod["spec"]["nodeName"] for pod in own)
-        if chosen := min((n for n in live if takes_pods(live[n])), key=load.__getitem__, default=None):
+        if chosen := min((n for n in live if takes_pods(live[n])), key=rank, default=None):
             metadata = {"generateName": f"{name}-", "ownerReferences": [_owner("ReplicaSet", name, app.uid)]}
             made = self._create(name, chosen, metadata, app.spec)
             # A tick is far slower than a scheduler, and so must not act on a Node that was cordoned meanwhile.

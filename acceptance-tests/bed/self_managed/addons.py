@@ -10,6 +10,7 @@ from bed.aws.call import Json
 from bed.kube.api import CONFIG_MAPS, JOBS, NODES, PODS, SERVICE_ACCOUNTS, Api, now
 from bed.kube.scheduling import schedules
 from bed.kube.server import ApiServer
+from bed.self_managed import handler_chart
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,8 @@ class Addons:
         if verb == "uninstall":
             if self.installed.pop(release, None) and release == "karpenter-crd":
                 self._server.withdraw_crds()
+            if release == handler_chart.NAME:
+                handler_chart.uninstall(self._api)
             return None
         words = [word for argument in arguments for word in argument.split("=", 1)]
         paths = [path for flag, path in pairwise(words) if flag == "--values"]
@@ -100,6 +103,8 @@ class Addons:
             return f"Error: failed to read {' and '.join(paths)}: {fault!r}"
         if release == "karpenter-crd":
             self._server.install_crds()
+        if release == handler_chart.NAME:
+            handler_chart.install(self._api)
         self.installed[release] = Release(arguments, values, user_values)
         return None
 
