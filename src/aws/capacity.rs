@@ -33,6 +33,8 @@ fn read(found: &CapacityReservation) -> Option<Reservation> {
         placement_group: found.placement_group_arn.clone(),
         is_block: found.reservation_type == Some(CapacityReservationType::CapacityBlock),
         state,
+        total: found.total_instance_count.unwrap_or(0),
+        available: found.available_instance_count.unwrap_or(0),
     })
 }
 

@@ -1,5 +1,7 @@
 //! EC2 instances.
 
+use std::collections::BTreeSet;
+
 use aws_sdk_ec2::types;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -10,6 +12,7 @@ use crate::reconcile::{Result, TagChanges};
 use crate::spec::tags::Tags;
 
 const ABSENT: &[&str] = &["InvalidInstanceID.NotFound"];
+const MAX_FILTER_VALUES: usize = 200;
 
 #[derive(Clone, Debug)]
 pub struct Instance {
@@ -32,13 +35,21 @@ pub async fn with_tag(aws: &Aws, key: &str, value: &str) -> Result<Vec<Instance>
 }
 
 pub async fn is_running(aws: &Aws, id: &str) -> Result<bool> {
-    Ok(!lasting(aws, filter("instance-id", [id])).await?.is_empty())
+    Ok(!running_among(aws, &[id]).await?.is_empty())
+}
+
+pub async fn running_among(aws: &Aws, ids: &[&str]) -> Result<BTreeSet<String>> {
+    let mut running = BTreeSet::new();
+    for some in ids.chunks(MAX_FILTER_VALUES) {
+        running.extend(lasting(aws, filter("instance-id", some)).await?.into_iter().map(|found| found.id));
+    }
+    Ok(running)
 }
 
 /// Those that are not on their way out.
 async fn lasting(aws: &Aws, chosen: types::Filter) -> Result<Vec<Instance>> {
     let lasting = filter("instance-state-name", ["pending", "running"]);
-    let request = aws.ec2.describe_instances().filters(chosen).filters(lasting);
+    let request = aws.ec2.describe_instances().filters(chosen).filters(lasting).max_results(1000);
     let reservations = all_items!("ec2:DescribeInstances", request)?;
     Ok(reservations.iter().flat_map(|reservation| reservation.instances()).filter_map(instance).collect())
 }

@@ -17,6 +17,9 @@ pub(super) fn settings(spec: &ClusterSpec, settings: &SelfManaged, gaps: &Gaps, 
             AddonName::Cilium => (cni == Cni::Cilium, "network.cni", "network { cni = \"cilium\" }"),
             AddonName::VpcCni => (cni == Cni::AwsVpc, "network.cni", "network { cni = \"aws-vpc\" }"),
             AddonName::Karpenter => (spec.karpenter.is_some(), "karpenter", "a karpenter {} block"),
+            AddonName::TerminationHandler if changes.enabled => {
+                (spec.termination_handler, "termination_handler", "termination_handler = true")
+            }
             _ => continue,
         };
         if !applies && gaps.settled(&[switch]) {

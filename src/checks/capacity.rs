@@ -88,6 +88,46 @@ pub fn reservations_of_group(spec: &GroupSpec, reservations: &[Reservation], fau
     }
 }
 
+/// For a group that launches nowhere else.
+pub fn reservations_hold(spec: &GroupSpec, reservations: &[Reservation], faults: &mut Faults) {
+    let have_started = reservations.iter().all(|found| found.state == ReservationState::Active);
+    let (total, size) = (reservations.iter().map(|found| found.total).sum::<i32>(), spec.size.applied_to(0));
+    if !reservations.is_empty() && have_started && size > total {
+        let detail = format!(
+            "The group is to have {size} instances and launches only into {}, with room for {total} in all. \
+             Lower the size, or reserve more.",
+            ids(reservations)
+        );
+        faults.error(RESERVATION, "The reservation is too small", detail);
+    }
+}
+
+/// For a roll that is to launch nodes. `lacks_surge` is whether it must first add an instance to those that it has, and
+/// `leaving` how many are about to free their places.
+pub fn roll_can_launch(reservations: &[Reservation], lacks_surge: bool, leaving: usize, faults: &mut Faults) {
+    if reservations.is_empty() {
+        return;
+    }
+    let ids = ids(reservations);
+    if reservations.iter().all(|found| found.state == ReservationState::NotStarted) {
+        let detail = format!(
+            "This would replace working nodes, and no instance can launch until {ids} starts. Apply it then; or set \
+             rolling_update {{ enabled = false }} until then, so that only new instances get the change."
+        );
+        faults.error(RESERVATION, "The reservation has not started", detail);
+    } else if lacks_surge && leaving == 0 && reservations.iter().all(|found| found.available == 0) {
+        let detail = format!(
+            "The roll would first add an instance, and {ids} has no room for one. Set rolling_update {{ max_surge = 0, \
+             max_unavailable = 1 }}, which ends each node before it launches the next; or reserve more."
+        );
+        faults.error("rolling_update.max_surge", "The reservation is full", detail);
+    }
+}
+
+fn ids(reservations: &[Reservation]) -> String {
+    reservations.iter().map(|found| &found.id).join(", ")
+}
+
 /// The subnets in which Auto Scaling can launch. It would try the others too, and fail there again and again.
 /// `offered` are the zones that have any of the types.
 pub fn usable_subnets(

@@ -1,9 +1,12 @@
 //! Rules for `kinstance_group`.
 
+use itertools::Itertools;
+
 use super::{labels, node};
 use crate::spec::duration::Duration;
 use crate::spec::fault::{Draft, Faults};
-use crate::spec::group::GroupSpec;
+use crate::spec::group::{GroupSpec, Size};
+use crate::spec::tags::Tags;
 
 const MAX_INSTANCE_TYPES: usize = 40;
 
@@ -18,18 +21,9 @@ pub fn configuration(Draft { spec, gaps }: &Draft<GroupSpec>, faults: &mut Fault
         faults.error("instance_types", "Invalid instance_types", detail);
     }
     let (min, max) = (spec.size.min, spec.size.max);
-    if gaps.settled(&["min_size", "max_size"]) {
-        if min > max {
-            faults.error(
-                "min_size",
-                "Invalid size",
-                format!("min_size ({min}) is above max_size ({max}). Lower it, or raise max_size."),
-            );
-        } else if let Some(desired) = spec.size.desired.filter(|desired| !(min..=max).contains(desired)) {
-            let detail =
-                format!("desired_size ({desired}) is outside {min} to {max}. Change it, or leave it to an autoscaler.");
-            faults.error("desired_size", "Invalid size", detail);
-        }
+    if gaps.settled(&["min_size", "max_size"]) && min > max {
+        let detail = format!("min_size ({min}) is above max_size ({max}). Lower it, or raise max_size.");
+        faults.error("min_size", "Invalid size", detail);
     }
     if spec.spot.is_some() && !spec.node.reservations.is_empty() {
         faults.error(
@@ -50,5 +44,36 @@ pub fn configuration(Draft { spec, gaps }: &Draft<GroupSpec>, faults: &mut Fault
         let detail = format!("Auto Scaling takes a lifetime from 24h to 365d, not {lifetime}.");
         faults.error("max_instance_lifetime", "Invalid max_instance_lifetime", detail);
     }
+    let grace = spec.termination_grace_period;
+    if grace.seconds > 0 && !(30..=7200).contains(&grace.seconds) {
+        let detail = format!("A lifecycle hook lasts from 30s to 2h, not {grace}. For no hook, write \"0\".");
+        faults.error("termination_grace_period", "Invalid termination_grace_period", detail);
+    }
     labels::for_kubelet(&spec.node.labels, "labels", faults);
+}
+
+/// Only for the configuration as written. With `ignore_changes`, a plan gets the group's present size in its place.
+pub fn desired_size(Draft { spec, gaps }: &Draft<GroupSpec>, faults: &mut Faults) {
+    let Size { min, max, desired } = spec.size;
+    let has_bounds = gaps.settled(&["min_size", "max_size"]) && min <= max;
+    if let Some(desired) = desired.filter(|desired| has_bounds && !(min..=max).contains(desired)) {
+        let detail =
+            format!("desired_size ({desired}) is outside {min} to {max}. Change it, or leave it to an autoscaler.");
+        faults.error("desired_size", "Invalid size", detail);
+    }
+}
+
+/// A tag of the user's takes the place of the one that tells cluster-autoscaler of a label or a taint. `meanings` are
+/// the values that would be true, by tag key.
+pub fn autoscaler_tags(tags: &Tags, what: &str, meanings: impl Iterator<Item = (String, String)>, faults: &mut Faults) {
+    for (key, values) in meanings.into_group_map().into_iter().sorted() {
+        if let Some(given) = tags.get(&key).filter(|given| !values.contains(given)) {
+            let detail = format!(
+                "The tag {key} says {given:?}, and the nodes' {what} is {:?}, so cluster-autoscaler would scale the group \
+                 for the wrong pods. Remove the tag: the provider writes it.",
+                values.join(" and ")
+            );
+            faults.error(("tags", key.as_str()), format!("Tag contradicts a {what}"), detail);
+        }
+    }
 }

@@ -5,6 +5,7 @@ use crate::spec::hardware::{Accelerator, Architecture};
 use crate::spec::image::{Image, ImageSource, Os, Release};
 use crate::spec::node::NodeSpec;
 use crate::spec::partition::Region;
+use crate::spec::version::Version;
 
 pub fn missing(node: &NodeSpec, source: &ImageSource, region: &Region, faults: &mut Faults) {
     let (attribute, detail) = match (&node.image, &node.image_release) {
@@ -70,6 +71,18 @@ pub fn fits(
         && !name.contains(accelerator.as_str());
     if lacks_driver {
         refuse(format!("has no {accelerator} driver. Choose the {accelerator} variant, or leave image out."));
+    }
+    let cluster = node.cluster.site.version.series();
+    if let Some(kubelet) = image.kubernetes_version()
+        && gaps.settled(&["cluster.kubernetes_version"])
+        && node.image.is_some()
+        && !kubelet.serves(cluster)
+    {
+        refuse(format!(
+            "is for Kubernetes {kubelet}, and the cluster runs {cluster}. Nodes may be up to {} minor versions older, and \
+             never newer. Choose an image for {cluster}, or leave image out.",
+            Version::MAX_SKEW
+        ));
     }
     let least = image.disks.get(image.data_device(os)).copied().unwrap_or(0);
     if let Some(size) = node.root_volume.size.filter(|size| *size < least && gaps.settled(&["root_volume.size"])) {

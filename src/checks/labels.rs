@@ -1,6 +1,10 @@
 //! Which labels a node may be given.
 
+use itertools::Itertools;
+
+use crate::spec::cluster_ref::Subnet;
 use crate::spec::fault::Faults;
+use crate::spec::group::GroupSpec;
 use crate::spec::label::{LabelKey, Labels};
 use crate::spec::requirement::key;
 use crate::spec::tags::OWN_PREFIX;
@@ -65,6 +69,30 @@ pub(super) fn for_kubelet(labels: &Labels, attribute: &str, faults: &mut Faults)
              Use a prefix of your own, or node.kubernetes.io."
         );
         faults.error((attribute, &**key), "Label that a kubelet may not set", detail);
+    }
+}
+
+/// A group gives all its nodes one value, so a label that says where or what a node is must be true of all.
+pub fn true_of_every_node(spec: &GroupSpec, region: &str, subnets: Option<&[Subnet]>, faults: &mut Faults) {
+    let zones = subnets.into_iter().flatten().map(|subnet| subnet.zone.as_str()).sorted().dedup().collect_vec();
+    let types = spec.instance_types.iter().map(|name| &**name).collect_vec();
+    for (label, value) in &spec.node.labels {
+        let truths = match &**label {
+            key::ZONE | "failure-domain.beta.kubernetes.io/zone" => &zones,
+            // The ids of the zones are not known here.
+            "topology.k8s.aws/zone-id" if zones.len() > 1 => &zones,
+            key::REGION | "failure-domain.beta.kubernetes.io/region" => &vec![region],
+            key::INSTANCE_TYPE | "beta.kubernetes.io/instance-type" => &types,
+            _ => continue,
+        };
+        if truths.iter().any(|truth| **truth != **value) {
+            let detail = format!(
+                "Every node would register with {label}={value}, though the group has {}, and schedulers trust that label. \
+                 Remove it: Kubernetes sets it on each node.",
+                truths.join(", ")
+            );
+            faults.error(("labels", &**label), "Label that may be wrong", detail);
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use super::capacity;
+use crate::spec::check::Check;
 use crate::spec::cluster_ref::Subnet;
 use crate::spec::fault::{Faults, Gaps};
 use crate::spec::group::GroupSpec;
@@ -53,6 +54,34 @@ pub fn settings(
             "Nothing left for pods",
             format!("{cause}, so the kubelet would not start. Reserve less, or choose a larger type."),
         );
+    }
+}
+
+/// For nodes whose pods go on the local disks.
+pub fn room_for_pods(node: &NodeSpec, machines: &[Machine], gaps: &Gaps, faults: &mut Faults) {
+    let is_default = node.instance_store.is_none() && gaps.settled(&["instance_store", "name"]);
+    let Some(size) = node.root_volume.size.filter(|_| is_default && super::node::runs(Check::LocalDisks, node, gaps))
+    else {
+        return;
+    };
+    let is_smaller = |machine: &&Machine| (1..i64::from(size) << 30).contains(&(machine.local_disk_gb * 1_000_000_000));
+    if let Some(Machine { name, local_disk_gb, .. }) =
+        machines.iter().filter(is_smaller).min_by_key(|machine| machine.local_disk_gb)
+    {
+        let detail = format!(
+            "On {name}, images and pods go on the {local_disk_gb} GB of local disks, not on the root volume of {size} GiB. \
+             Set instance_store = \"none\" to put them on the root volume, or \"raid0\" to keep them where they are."
+        );
+        faults.warn("root_volume.size", format!("Pods of {} get less disk than root_volume", node.name), detail);
+    }
+}
+
+/// For a pool that does not stripe local disks, though nothing says so.
+pub fn unused_disks(node: &NodeSpec, gaps: &Gaps, faults: &mut Faults) {
+    if super::node::runs(Check::LocalDisks, node, gaps) {
+        let detail = "The pool was made for types without local disks, and to start using those would make Karpenter \
+                      replace every node. Set instance_store = \"raid0\" to do that, or \"none\" to leave them unused.";
+        faults.warn("instance_store", format!("Local disks of {} stay unused", node.name), detail);
     }
 }
 

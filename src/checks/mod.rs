@@ -11,7 +11,7 @@ pub mod group;
 pub mod hardware;
 pub mod image;
 mod kubelet;
-mod labels;
+pub mod labels;
 pub mod layout;
 pub mod limits;
 pub mod machine;

@@ -1,15 +1,14 @@
 //! Rules for the settings that groups and pools share.
 
 use super::{arns, cluster, kubelet, labels, user_data, volume};
+use crate::spec::check::Check;
 use crate::spec::fault::{Faults, Gaps};
 use crate::spec::image::{ImageSource, Os, Release};
 use crate::spec::node::NodeSpec;
 use crate::spec::partition::Scope;
 use crate::spec::taint::UNREGISTERED;
+use crate::spec::version::Version;
 use crate::spec::volume::Volume;
-
-/// How many minor versions a kubelet may lag behind its API server.
-const MAX_SKEW: u16 = 3;
 
 /// The rules that need nothing but the configuration.
 pub(super) fn configuration(node: &NodeSpec, gaps: &Gaps, faults: &mut Faults) {
@@ -19,9 +18,10 @@ pub(super) fn configuration(node: &NodeSpec, gaps: &Gaps, faults: &mut Faults) {
             format!("Karpenter alone sets and lifts {taint}; any other node would keep it for ever. Remove it.");
         faults.error("taints", "Reserved taint", detail);
     }
-    if node.metadata_hop_limit > 1 {
+    if node.metadata_hop_limit > 1 && runs(Check::MetadataHopLimit, node, gaps) {
         let detail = "With a hop limit above 1, every pod can take the node's IAM role. \
-                      Prefer EKS Pod Identity or IAM roles for service accounts, and leave the limit at 1.";
+                      Prefer EKS Pod Identity or IAM roles for service accounts, and leave the limit at 1; \
+                      or accept this with skip_checks = [\"metadata-hop-limit\"].";
         faults.warn("metadata_hop_limit", "Pods can use the node's role", detail);
     }
     kubelet::settings(node, gaps, faults);
@@ -43,6 +43,10 @@ pub(super) fn configuration(node: &NodeSpec, gaps: &Gaps, faults: &mut Faults) {
     }
 }
 
+pub(super) fn runs(check: Check, node: &NodeSpec, gaps: &Gaps) -> bool {
+    gaps.settled(&["skip_checks"]) && !node.skip_checks.contains(&check)
+}
+
 fn version(node: &NodeSpec, gaps: &Gaps, faults: &mut Faults) {
     let Some(held) = node.kubernetes_version else { return };
     cluster::supported("kubernetes_version", held, faults);
@@ -60,10 +64,11 @@ fn version(node: &NodeSpec, gaps: &Gaps, faults: &mut Faults) {
             format!("Nodes on {held} would be newer than the cluster's {running}. Choose that, or an older one."),
         );
     }
-    if gaps.settled(&["cluster.kubernetes_version"]) && !(held.minor..=held.minor + MAX_SKEW).contains(&cluster.minor) {
+    if gaps.settled(&["cluster.kubernetes_version"]) && !held.serves(cluster) {
         let detail = format!(
-            "Nodes on {held} cannot serve a cluster on {cluster}: they may be up to {MAX_SKEW} minor versions older, \
-             and never newer. Choose a version in that range, or leave it out."
+            "Nodes on {held} cannot serve a cluster on {cluster}: they may be up to {} minor versions older, \
+             and never newer. Choose a version in that range, or leave it out.",
+            Version::MAX_SKEW
         );
         faults.error("kubernetes_version", "Version skew", detail);
     }

@@ -1,6 +1,7 @@
 //! Rules for `knode_pool`.
 
 use super::{labels, node, requirements, user_data};
+use crate::spec::check::Check;
 use crate::spec::duration::{Duration, DurationOrNever};
 use crate::spec::fault::{Draft, Faults};
 use crate::spec::label::{LabelKey, is_dns_subdomain};
@@ -180,7 +181,10 @@ fn budget(budget: &Budget) -> Option<&'static str> {
 
 /// Karpenter never lifts a startup taint, and neither consolidates nor replaces a node that has one.
 /// `known` are the pool's taints so far, of which the user has been told.
-pub fn startup_taints(spec: &PoolSpec, known: &Taints, faults: &mut Faults) {
+pub fn startup_taints(Draft { spec, gaps }: &Draft<PoolSpec>, known: &Taints, faults: &mut Faults) {
+    if !super::node::runs(Check::StartupTaints, &spec.node, gaps) {
+        return;
+    }
     let may_have_cilium = spec.node.cluster.site.cni() != Some(Cni::AwsVpc);
     let is_lifted = |key: &LabelKey| {
         (key.ends_with(".csi.aws.com/agent-not-ready") || key.is_under("readiness.k8s.io") || LIFTED.contains(&&**key))
@@ -189,7 +193,8 @@ pub fn startup_taints(spec: &PoolSpec, known: &Taints, faults: &mut Faults) {
     for taint in spec.startup_taints.iter().filter(|taint| !is_lifted(&taint.key) && !known.covers(taint)) {
         let detail = format!(
             "Nothing that the provider knows removes {taint}. Until something does, a node gets no pods and is never \
-             consolidated. Make sure that an agent which tolerates it runs on these nodes, or move it to taints."
+             consolidated. Make sure that an agent which tolerates it runs on these nodes, and then accept this with \
+             skip_checks = [\"startup-taints\"]; or move it to taints."
         );
         faults.warn("startup_taints", "Startup taint that may stay", detail);
     }

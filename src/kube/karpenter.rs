@@ -10,7 +10,7 @@ use super::object::{self, Address, Object};
 use crate::reconcile::Result;
 use crate::spec::requirement::key;
 
-const NODE_POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
+pub const NODE_POOLS: &str = "/apis/karpenter.sh/v1/nodepools";
 const NODE_CLAIMS: &str = "/apis/karpenter.sh/v1/nodeclaims";
 const NODE_CLASSES: &str = "/apis/karpenter.k8s.aws/v1/ec2nodeclasses";
 

@@ -8,5 +8,6 @@ pub mod karpenter;
 pub mod node;
 pub mod object;
 pub mod pod;
+pub mod volume;
 
 pub use client::{Kube, TokenSource};

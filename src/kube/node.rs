@@ -9,12 +9,10 @@ use serde_json::{Value, json};
 use super::Kube;
 use crate::reconcile::wait::{PROPAGATION, retrying};
 use crate::reconcile::{Error, Result};
-use crate::render::names::mark;
+use crate::render::names::{EXCLUDED_LABEL, mark};
 use crate::render::user_data::Registered;
 
 const NODES: &str = "/api/v1/nodes";
-/// Makes the controllers of Services take the node out of their load balancers.
-const UNBALANCED: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 const UNSCHEDULABLE: &str = "unschedulable";
 
 #[derive(Clone, Debug)]
@@ -29,7 +27,7 @@ pub struct Node {
     pub labels: BTreeMap<String, String>,
     annotations: BTreeMap<String, String>,
     taints: Vec<v1::Taint>,
-    is_unschedulable: bool,
+    pub is_unschedulable: bool,
     uid: Option<String>,
     revision: Option<String>,
 }
@@ -75,6 +73,10 @@ impl Node {
         self.annotations.contains_key(mark::CORDONED)
     }
 
+    pub fn is_marked_outdated(&self) -> bool {
+        self.taints.iter().any(|taint| taint.key == mark::OUTDATED)
+    }
+
     /// The labels and taints that the provider last patched on, if it has.
     pub fn patched_to(&self) -> Option<Registered> {
         serde_json::from_str(self.annotations.get(mark::REGISTRATION)?).ok()
@@ -84,25 +86,41 @@ impl Node {
 /// Notes what it sets, so that [`uncordon`] lifts nothing that another has set.
 pub async fn cordon(kube: &Kube, node: &Node) -> Result<()> {
     edit(kube, node, |node| {
-        let lacking = [(UNSCHEDULABLE, !node.is_unschedulable), (UNBALANCED, !node.labels.contains_key(UNBALANCED))];
+        let lacking =
+            [(UNSCHEDULABLE, !node.is_unschedulable), (EXCLUDED_LABEL, !node.labels.contains_key(EXCLUDED_LABEL))];
         let earlier = node.annotations.get(mark::CORDONED).into_iter().flat_map(|set| set.split_whitespace());
         let set = lacking.iter().filter(|(_, lacks)| *lacks).map(|(what, _)| *what).chain(earlier).unique().join(" ");
-        let label = node.labels.get(UNBALANCED).cloned().unwrap_or_default();
+        let label = node.labels.get(EXCLUDED_LABEL).cloned().unwrap_or_default();
         json!({
-            "metadata": { "labels": { UNBALANCED: label }, "annotations": { mark::CORDONED: set } },
+            "metadata": { "labels": { EXCLUDED_LABEL: label }, "annotations": { mark::CORDONED: set } },
             "spec": { UNSCHEDULABLE: true },
         })
     })
     .await
 }
 
+/// Has the scheduler prefer other nodes, so that a pod that a roll evicts need not move again.
+pub async fn mark_outdated(kube: &Kube, node: &Node) -> Result<()> {
+    let taint = json!({ "key": mark::OUTDATED, "effect": "PreferNoSchedule" });
+    edit(kube, node, |node| json!({ "spec": { "taints": other_taints(node).chain([taint.clone()]).collect_vec() } }))
+        .await
+}
+
+fn other_taints(node: &Node) -> impl Iterator<Item = Value> {
+    node.taints.iter().filter(|taint| taint.key != mark::OUTDATED).map(|taint| json!(taint))
+}
+
+/// Undoes [`cordon`] and [`mark_outdated`].
 pub async fn uncordon(kube: &Kube, node: &Node) -> Result<()> {
     edit(kube, node, |node| {
         let was_set = |what| node.annotations.get(mark::CORDONED).is_some_and(|set| set.contains(what));
-        let label = node.labels.get(UNBALANCED).filter(|_| !was_set(UNBALANCED));
+        let label = node.labels.get(EXCLUDED_LABEL).filter(|_| !was_set(EXCLUDED_LABEL));
         json!({
-            "metadata": { "labels": { UNBALANCED: label }, "annotations": { mark::CORDONED: null } },
-            "spec": { UNSCHEDULABLE: node.is_unschedulable && !was_set(UNSCHEDULABLE) },
+            "metadata": { "labels": { EXCLUDED_LABEL: label }, "annotations": { mark::CORDONED: null } },
+            "spec": {
+                UNSCHEDULABLE: node.is_unschedulable && !was_set(UNSCHEDULABLE),
+                "taints": other_taints(node).collect_vec(),
+            },
         })
     })
     .await

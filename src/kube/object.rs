@@ -27,10 +27,14 @@ impl Address {
         let root = if version.contains('/') { "apis" } else { "api" };
         let namespace = Some(text("/metadata/namespace")).filter(|name| !name.is_empty());
         let namespace = namespace.map(|name| format!("/namespaces/{name}")).unwrap_or_default();
-        let plural = if kind.ends_with('s') { "es" } else { "s" };
+        let plural = match kind.to_lowercase() {
+            lower if lower.ends_with('s') => lower + "es",
+            lower if lower.ends_with('y') => format!("{}ies", lower.trim_end_matches('y')),
+            lower => lower + "s",
+        };
         Self {
             kind: kind.to_owned(),
-            collection: format!("/{root}/{version}{namespace}/{}{plural}", kind.to_lowercase()),
+            collection: format!("/{root}/{version}{namespace}/{plural}"),
             name: text("/metadata/name").to_owned(),
         }
     }

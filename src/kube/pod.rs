@@ -1,17 +1,80 @@
 //! Pods: evicting them, and how the control plane's have fared.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1;
+use serde::Deserialize;
 use serde_json::json;
 
 use super::Kube;
-use crate::reconcile::{Error, Result};
+use crate::reconcile::{Error, Result, few_at_a_time};
+use crate::render::names::mark;
 
-#[derive(Clone, Debug)]
+const PODS: &str = "/api/v1/pods";
+/// For more nodes than this, one listing of the whole cluster takes the place of one for each.
+const LISTED_APART: usize = 50;
+/// That of system-cluster-critical, which no class of a user's reaches.
+const CRITICAL_PRIORITY: i32 = 2_000_000_000;
+
+/// One that has not finished. It keeps little, since a listing may be of a whole cluster.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "v1::Pod")]
 pub struct Pod {
     pub namespace: String,
     pub name: String,
     pub uid: String,
+    pub node: String,
     pub is_leaving: bool,
+    /// A DaemonSet's or a static pod, which no drain moves.
+    pub belongs_to_node: bool,
+    pub has_controller: bool,
+    pub is_critical: bool,
+    /// The names of its PersistentVolumeClaims.
+    pub claims: Vec<String>,
+    tolerations: Vec<v1::Toleration>,
+}
+
+impl From<v1::Pod> for Pod {
+    fn from(v1::Pod { metadata, spec, .. }: v1::Pod) -> Self {
+        let (spec, owners, name) = (
+            spec.unwrap_or_default(),
+            metadata.owner_references.unwrap_or_default(),
+            metadata.name.unwrap_or_default(),
+        );
+        let is_static = metadata.annotations.is_some_and(|notes| notes.contains_key("kubernetes.io/config.mirror"));
+        let claim = |volume: v1::Volume| {
+            let ephemeral = volume.ephemeral.map(|_| format!("{name}-{}", volume.name));
+            volume.persistent_volume_claim.map(|source| source.claim_name).or(ephemeral)
+        };
+        Self {
+            namespace: metadata.namespace.unwrap_or_default(),
+            uid: metadata.uid.unwrap_or_default(),
+            node: spec.node_name.unwrap_or_default(),
+            is_leaving: metadata.deletion_timestamp.is_some(),
+            belongs_to_node: is_static || owners.iter().any(|owner| owner.kind == "DaemonSet"),
+            has_controller: owners.iter().any(|owner| owner.controller == Some(true)),
+            is_critical: spec.priority.is_some_and(|priority| priority >= CRITICAL_PRIORITY),
+            claims: spec.volumes.into_iter().flatten().filter_map(claim).collect(),
+            tolerations: spec.tolerations.unwrap_or_default(),
+            name,
+        }
+    }
+}
+
+impl Pod {
+    /// For good: after `tolerationSeconds` Kubernetes deletes a pod, whatever its budget says.
+    pub fn tolerates(&self, key: &str, value: &str, effect: &str) -> bool {
+        let fits = |given: &Option<String>, actual: &str| {
+            given.as_deref().is_none_or(|given| given.is_empty() || given == actual)
+        };
+        let mut matching = self.tolerations.iter().filter(|toleration| {
+            let takes_value = toleration.operator.as_deref() == Some("Exists")
+                || toleration.value.as_deref().unwrap_or_default() == value;
+            fits(&toleration.key, key) && fits(&toleration.effect, effect) && takes_value
+        });
+        // Kubernetes goes by the first.
+        matching.next().is_some_and(|toleration| toleration.toleration_seconds.is_none())
+    }
 }
 
 impl std::fmt::Display for Pod {
@@ -20,19 +83,18 @@ impl std::fmt::Display for Pod {
     }
 }
 
-/// All on the node but those that belong to it, and those that have finished.
-pub async fn evictable(kube: &Kube, node: &str) -> Result<Vec<Pod>> {
-    let pods: Vec<v1::Pod> = kube.list_by("/api/v1/pods", ("fieldSelector", &format!("spec.nodeName={node}"))).await?;
-    let pod = |v1::Pod { metadata, status, .. }| {
-        let is_daemon = metadata.owner_references.iter().flatten().any(|owner| owner.kind == "DaemonSet");
-        let is_static = metadata.annotations.is_some_and(|notes| notes.contains_key("kubernetes.io/config.mirror"));
-        let has_finished =
-            status.and_then(|status| status.phase).is_some_and(|phase| phase == "Succeeded" || phase == "Failed");
-        let is_leaving = metadata.deletion_timestamp.is_some();
-        let pod = Pod { namespace: metadata.namespace?, name: metadata.name?, uid: metadata.uid?, is_leaving };
-        (!is_daemon && !is_static && !has_finished).then_some(pod)
+/// All on these nodes that have not finished.
+pub async fn on_nodes(kube: &Kube, nodes: &BTreeSet<&str>) -> Result<Vec<Pod>> {
+    let list = |on_node: String| async move {
+        let selector = format!("spec.nodeName{on_node},status.phase!=Succeeded,status.phase!=Failed");
+        kube.list_by::<Pod>(PODS, ("fieldSelector", &selector)).await
     };
-    Ok(pods.into_iter().filter_map(pod).collect())
+    let selectors = match nodes.len() > LISTED_APART {
+        true => vec!["!=".to_owned()],
+        false => nodes.iter().map(|node| format!("={node}")).collect(),
+    };
+    let pods = few_at_a_time(selectors.into_iter().map(list).collect()).await?;
+    Ok(pods.into_iter().flatten().filter(|pod| nodes.contains(pod.node.as_str())).collect())
 }
 
 /// Returns why the pod may not go yet, if it may not. The API server's words name the disruption budget.
@@ -40,7 +102,7 @@ pub async fn evict(kube: &Kube, pod: &Pod) -> Result<Option<String>> {
     let eviction = json!({
         "apiVersion": "policy/v1",
         "kind": "Eviction",
-        "metadata": { "namespace": pod.namespace, "name": pod.name },
+        "metadata": { "namespace": pod.namespace, "name": pod.name, "labels": { mark::DRAIN: "true" } },
         "deleteOptions": { "preconditions": { "uid": pod.uid } },
     });
     let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name);

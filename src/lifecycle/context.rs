@@ -8,11 +8,13 @@ use async_trait::async_trait;
 
 use super::group::Listing;
 use crate::aws::Aws;
+use crate::aws::scaling_group::Group;
 use crate::kube::{Kube, TokenSource};
 use crate::reconcile::{Batch, Error, Result};
 use crate::spec::cluster_ref::Site;
 use crate::spec::ids::ClusterName;
 use crate::spec::provider::{ProviderSpec, ProxyUrl};
+use crate::spec::tags::Tags;
 
 pub struct Context {
     pub aws: Arc<Aws>,
@@ -20,6 +22,9 @@ pub struct Context {
     /// By name, endpoint and certificate authority.
     clusters: Mutex<HashMap<[String; 3], Kube>>,
     pub(super) listings: Batch<ClusterName, Listing>,
+    /// What had each name when the command first looked. These are never forgotten, so that a hundred creates share them.
+    pub(super) groups_at_start: Batch<ClusterName, Vec<Group>>,
+    pub(super) pools_at_start: Batch<ClusterName, HashMap<String, Tags>>,
 }
 
 impl Context {
@@ -37,6 +42,8 @@ impl Context {
             proxy_url: spec.proxy_url.clone(),
             clusters: Mutex::default(),
             listings: Batch::default(),
+            groups_at_start: Batch::default(),
+            pools_at_start: Batch::default(),
         })
     }
 

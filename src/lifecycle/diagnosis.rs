@@ -75,6 +75,8 @@ pub async fn failed_launch(aws: &Aws, subject: &str, group_name: &str) -> Result
         let says = |word: &str| message.to_lowercase().contains(word);
         let remedy = if says("limit") || says("quota") || says("max spot instance count") {
             "Ask for a higher quota in Service Quotas, or run fewer instances."
+        } else if says("reservation") {
+            "If a roll is under way, rolling_update { max_surge = 0, max_unavailable = 1 } needs no spare place. Otherwise reserve more."
         } else if says("capacity") || says("price") {
             "Allow more instance types or zones, or wait: Auto Scaling keeps trying."
         } else if says("kms") || says("client error on launch") {

@@ -1,66 +1,246 @@
-//! Moving a node's pods off it, through the eviction API, so that disruption budgets hold.
+//! Moving pods off nodes, through the eviction API, so that disruption budgets hold.
+//!
+//! All nodes of a drain are looked at together, in rounds, so that its requests go by the page and few are open at once.
 
-use std::collections::BTreeSet;
-use std::sync::{Mutex, PoisonError};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::Duration as Time;
 
 use itertools::Itertools;
+use tokio::time::Instant;
 
 use crate::aws::{Aws, instance};
 use crate::kube::node::{self, Node};
-use crate::kube::{Kube, pod};
-use crate::reconcile::Result;
-use crate::reconcile::wait::{self, Poll};
+use crate::kube::pod::{self, Pod};
+use crate::kube::{Kube, volume};
+use crate::reconcile::wait::Pauses;
+use crate::reconcile::{Result, few_at_a_time};
 use crate::spec::duration::Duration;
 
 /// How many pods a message names.
 const NAMED: usize = 3;
+/// A scheduler that has not yet seen the cordon may still place a pod. Karpenter and cluster-autoscaler wait as long.
+const SCHEDULER_LAG: Time = Time::from_secs(5);
+/// After about this long Kubernetes detaches a volume by force, so a longer wait gains nothing.
+const DETACHMENT: Time = Time::from_secs(300);
 
-/// Returns what still held the node when the time ran out, if anything did. The node stays cordoned.
-pub async fn drain(aws: &Aws, kube: &Kube, (id, node): (&str, &Node), limit: Duration) -> Result<Option<String>> {
-    tracing::info!("draining {id} ({})", node.name);
-    let obstacle = Mutex::new(None);
-    let work = async {
-        node::cordon(kube, node).await?;
-        // A pod that tolerates the cordon comes back as often as it is evicted.
-        let first: BTreeSet<String> = pod::evictable(kube, &node.name).await?.into_iter().map(|pod| pod.uid).collect();
-        wait::until(|| async {
-            let left = evict(kube, node, &first).await?;
-            // The pods of a reclaimed instance stay listed, and nothing is gained by waiting for them.
-            if left.is_empty() || !instance::is_running(aws, id).await? {
-                return Ok(Poll::Done(()));
-            }
-            let more = Some(left.len().saturating_sub(NAMED))
-                .filter(|count| *count > 0)
-                .map(|count| format!("; and {count} more"));
-            let held = format!("{}{}", left.iter().take(NAMED).join("; "), more.unwrap_or_default());
-            *obstacle.lock().unwrap_or_else(PoisonError::into_inner) = Some(held.clone());
-            Ok(Poll::Waiting(format!("the pods of {id} to go: {held}")))
-        })
-        .await
-    };
-    match wait::at_most(limit.into(), work).await {
-        Ok(outcome) => outcome.map(|()| None),
-        Err(awaited) => {
-            let held = obstacle.into_inner().unwrap_or_else(PoisonError::into_inner);
-            let cause = held.unwrap_or_else(|| format!("the provider was waiting for {awaited}"));
-            Ok(Some(format!("{id} ({}) was not drained in {limit}: {cause}", node.name)))
+pub struct Drain<'a> {
+    aws: &'a Aws,
+    kube: &'a Kube,
+    limit: Duration,
+    /// The `NoExecute` taints that the nodes are to get, by key and value. Empty if the nodes are to go.
+    taints: &'a [(String, String)],
+    /// By instance id.
+    nodes: BTreeMap<String, Draining>,
+    deadline: Instant,
+    pauses: Pauses,
+}
+
+struct Draining {
+    node: Node,
+    began: Instant,
+    /// Until then the pods that arrive are evicted too. `None` once a round has begun after it.
+    settles: Option<Instant>,
+    /// The uids of the pods to evict; `None` before the first round.
+    chosen: Option<BTreeSet<String>>,
+    emptied: Option<Instant>,
+}
+
+pub struct Round {
+    /// The instances that are done with, and have left the drain.
+    pub drained: Vec<String>,
+    pub pods_left: usize,
+    began: Instant,
+    /// The first node that still has pods, and why.
+    held: Option<(String, String)>,
+    awaited: String,
+}
+
+impl<'a> Drain<'a> {
+    /// `limit` is how long pods may stay, from now or from the last [`Self::renew`].
+    pub fn new(aws: &'a Aws, kube: &'a Kube, limit: Duration) -> Self {
+        let deadline = Instant::now() + limit.into();
+        Self { aws, kube, limit, taints: &[], nodes: BTreeMap::new(), deadline, pauses: Pauses::default() }
+    }
+
+    /// Moves only the pods that these taints would have Kubernetes delete.
+    pub fn for_taints(self, taints: &'a [(String, String)]) -> Self {
+        Self { taints, ..self }
+    }
+
+    /// Cordons all before any pod is evicted, or pods would move from one to the next. They stay cordoned.
+    pub async fn add(&mut self, nodes: Vec<(String, Node)>) -> Result<()> {
+        few_at_a_time(nodes.iter().map(|(_, node)| node::cordon(self.kube, node)).collect()).await?;
+        let began = Instant::now();
+        for (id, node) in nodes {
+            tracing::info!("draining {id} ({})", node.name);
+            let took_pods = !node.is_unschedulable && node.not_ready_because.is_none();
+            let settles = Some(if took_pods { began + SCHEDULER_LAG } else { began });
+            self.nodes.insert(id, Draining { node, began, settles, chosen: None, emptied: None });
+            self.renew();
         }
+        Ok(())
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    pub fn renew(&mut self) {
+        self.deadline = Instant::now() + self.limit.into();
+        self.pauses.end();
+    }
+
+    /// Asks every pod that is left to go. The time is judged only between rounds, so each pod is asked at least once.
+    pub async fn round(&mut self) -> Result<Round> {
+        let began = Instant::now();
+        let names = self.nodes.values().map(|draining| draining.node.name.as_str()).collect();
+        let mut pods = pod::on_nodes(self.kube, &names).await?.into_iter().into_group_map_by(|pod| pod.node.clone());
+        let (mut leaving, mut staying) = (BTreeMap::new(), HashMap::new());
+        for (id, draining) in &mut self.nodes {
+            let (go, stay) = draining.choose(pods.remove(&draining.node.name).unwrap_or_default(), self.taints, began);
+            leaving.insert(id.clone(), go);
+            staying.insert(id.clone(), stay);
+        }
+        let mut held = self.evict(&leaving).await?;
+        let mut attached = self.attached(&held, &staying).await?;
+        // The pods and volumes of a reclaimed instance stay listed, and nothing is gained by waiting for them.
+        let waiting = held.keys().chain(attached.keys()).map(String::as_str).collect_vec();
+        let running = instance::running_among(self.aws, &waiting).await?;
+        let gone: BTreeSet<String> =
+            waiting.into_iter().filter(|id| !running.contains(*id)).map(str::to_owned).collect();
+        held.retain(|id, _| running.contains(id));
+        attached.retain(|id, _| running.contains(id));
+
+        let is_drained = |id: &String, draining: &mut Draining| {
+            gone.contains(id) || (draining.settles.is_none() && !held.contains_key(id) && !attached.contains_key(id))
+        };
+        let drained = self.nodes.extract_if(.., is_drained).map(|(id, _)| id).collect();
+        let first = held
+            .first_key_value()
+            .map(|(id, causes)| (format!("{id} ({})", self.nodes[id].node.name), some_of(causes)));
+        let awaited = match (&first, attached.first_key_value()) {
+            (Some((node, causes)), _) => format!("the pods of {node} to go: {causes}"),
+            (None, Some((id, volume))) => format!("the volume {volume} to be detached from {id}"),
+            (None, None) => "the scheduler to see the cordon".to_owned(),
+        };
+        Ok(Round { drained, pods_left: held.values().map(Vec::len).sum(), began, held: first, awaited })
+    }
+
+    /// Waits for the next round; or, if the time has run out, says what still holds a node.
+    pub async fn pause(&mut self, round: Round) -> Option<String> {
+        if let Some((node, causes)) = round.held.filter(|_| round.began >= self.deadline) {
+            return Some(format!("{node} was not drained in {}: {causes}", self.limit));
+        }
+        let moments = self.nodes.values().filter_map(|draining| draining.settles).chain([self.deadline]);
+        let next = moments.filter(|moment| *moment > round.began).min();
+        let most = next.map_or(Time::MAX, |moment| moment.saturating_duration_since(Instant::now()));
+        self.pauses.wait_at_most(most, round.awaited).await;
+        None
+    }
+
+    /// Runs rounds until every node is drained. Returns what still held one when the time ran out, if anything did.
+    pub async fn finish(mut self) -> Result<Option<String>> {
+        loop {
+            let round = self.round().await?;
+            if self.is_done() {
+                self.pauses.end();
+                return Ok(None);
+            }
+            if let Some(obstacle) = self.pause(round).await {
+                return Ok(Some(obstacle));
+            }
+        }
+    }
+
+    /// Says of each pod that is left why it is, by instance. Those that are refused come first.
+    async fn evict(&self, leaving: &BTreeMap<String, Vec<Pod>>) -> Result<BTreeMap<String, Vec<String>>> {
+        let mut requests = Vec::new();
+        for (id, pods) in leaving {
+            // Other pods may need a critical one in order to stop. But one that is stuck must not hold it to the end.
+            let is_early = self.nodes[id].began.elapsed() < Time::from(self.limit) / 2;
+            let spares_critical = is_early && pods.iter().any(|pod| !pod.is_critical);
+            for pod in pods.iter().filter(|pod| !(spares_critical && pod.is_critical)) {
+                requests.push(self.evict_one(id, pod));
+            }
+        }
+        let mut held = BTreeMap::<String, Vec<String>>::new();
+        for (id, _, cause) in
+            few_at_a_time(requests).await?.into_iter().sorted_by_key(|(_, is_stopping, _)| *is_stopping)
+        {
+            held.entry(id).or_default().push(cause);
+        }
+        Ok(held)
+    }
+
+    async fn evict_one(&self, id: &str, pod: &Pod) -> Result<(String, bool, String)> {
+        let refusal = if pod.is_leaving { None } else { pod::evict(self.kube, pod).await? };
+        Ok(match refusal {
+            Some(cause) => (id.to_owned(), false, format!("{pod} cannot be evicted: {}", cause.trim_end_matches('.'))),
+            None => (id.to_owned(), true, format!("{pod} has not stopped")),
+        })
+    }
+
+    /// For each emptied instance, a volume that is yet to be detached from it. Were the instance ended first, the
+    /// volume's pod would wait for minutes on its new node.
+    async fn attached(
+        &mut self,
+        held: &BTreeMap<String, Vec<String>>,
+        staying: &HashMap<String, Vec<Pod>>,
+    ) -> Result<BTreeMap<String, String>> {
+        let (most, mut emptied, mut attached) = (DETACHMENT.min(self.limit.into()), Vec::new(), BTreeMap::new());
+        for (id, draining) in &mut self.nodes {
+            // A silent kubelet unmounts nothing.
+            let is_ready = self.taints.is_empty()
+                && draining.settles.is_none()
+                && !held.contains_key(id)
+                && !draining.node.is_silent;
+            if is_ready && draining.emptied.get_or_insert_with(Instant::now).elapsed() < most {
+                emptied.push((id.clone(), draining.node.name.clone()));
+            }
+        }
+        if emptied.is_empty() {
+            return Ok(attached);
+        }
+        let mut on_nodes =
+            volume::attachments(self.kube).await?.into_iter().map(|one| (one.node, one.volume)).into_group_map();
+        for (id, name) in emptied {
+            let Some(volumes) = on_nodes.remove(&name) else { continue };
+            let mut claims = Vec::new();
+            for pod in &staying[&id] {
+                claims.extend(pod.claims.iter().map(|claim| volume::of_claim(self.kube, &pod.namespace, claim)));
+            }
+            let in_use = few_at_a_time(claims).await?.into_iter().flatten().collect_vec();
+            attached.extend(volumes.into_iter().find(|volume| !in_use.contains(volume)).map(|volume| (id, volume)));
+        }
+        Ok(attached)
     }
 }
 
-/// Says of each pod that is left why it is. Those that are refused come first.
-async fn evict(kube: &Kube, node: &Node, chosen: &BTreeSet<String>) -> Result<Vec<String>> {
-    let (mut refused, mut stopping) = (Vec::new(), Vec::new());
-    for pod in pod::evictable(kube, &node.name).await? {
-        if !chosen.contains(&pod.uid) {
-            continue;
+impl Draining {
+    /// Parts the node's pods into those to wait for and the rest.
+    fn choose(&mut self, pods: Vec<Pod>, taints: &[(String, String)], now: Instant) -> (Vec<Pod>, Vec<Pod>) {
+        let is_first = self.chosen.is_none();
+        let chosen = self.chosen.get_or_insert_default();
+        if self.settles.is_some() {
+            // A pod that tolerates the cordon comes back as often as it is evicted.
+            let is_due = |pod: &&Pod| is_first || !pod.tolerates("node.kubernetes.io/unschedulable", "", "NoSchedule");
+            chosen.extend(pods.iter().filter(|pod| is_moved(pod, taints)).filter(is_due).map(|pod| pod.uid.clone()));
         }
-        let refusal = if pod.is_leaving { None } else { pod::evict(kube, &pod).await? };
-        match refusal {
-            Some(cause) => refused.push(format!("{pod} cannot be evicted: {}", cause.trim_end_matches('.'))),
-            None if node.is_silent => {}
-            None => stopping.push(format!("{pod} has not stopped")),
-        }
+        self.settles.take_if(|moment| *moment <= now);
+        // A silent kubelet never says that a pod has stopped.
+        pods.into_iter().partition(|pod| chosen.contains(&pod.uid) && !(pod.is_leaving && self.node.is_silent))
     }
-    Ok([refused, stopping].concat())
+}
+
+/// Whether a drain evicts the pod. `taints` are as in [`Drain::for_taints`].
+pub fn is_moved(pod: &Pod, taints: &[(String, String)]) -> bool {
+    let is_repelled = |(key, value): &(String, String)| !pod.tolerates(key, value, "NoExecute");
+    !pod.belongs_to_node && (taints.is_empty() || taints.iter().any(is_repelled))
+}
+
+/// The first few, and how many more there are.
+pub fn some_of(items: &[String]) -> String {
+    let more =
+        Some(items.len().saturating_sub(NAMED)).filter(|count| *count > 0).map(|count| format!("; and {count} more"));
+    format!("{}{}", items.iter().take(NAMED).join("; "), more.unwrap_or_default())
 }

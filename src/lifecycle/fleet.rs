@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
 use crate::aws::Aws;
@@ -28,12 +29,18 @@ impl Host {
     pub fn id(&self) -> &str {
         &self.instance.id
     }
+
+    pub fn has_digest_among(&self, digests: &BTreeSet<String>) -> bool {
+        self.version.as_ref().is_some_and(|version| digests.contains(&version.node_digest))
+    }
 }
 
 /// What an instance must have been launched with, to be kept. What is `None` or empty is not known.
 #[derive(Clone, Debug, Default)]
 pub struct Standard {
     pub node_digest: Option<String>,
+    /// Another that is as good for the instances of these types, which have no local disks to stripe or to leave.
+    pub diskless: Option<(String, BTreeSet<String>)>,
     pub instance_types: BTreeSet<String>,
     pub subnets: BTreeSet<String>,
 }
@@ -43,6 +50,7 @@ impl Standard {
         let mixed = group.mix.iter().flat_map(|mix| &mix.instance_types);
         Self {
             node_digest: Some(template.node_digest()),
+            diskless: None,
             instance_types: mixed.chain(&template.instance_type).map(ToString::to_string).collect(),
             subnets: group.subnets.iter().map(ToString::to_string).collect(),
         }
@@ -53,9 +61,9 @@ impl Standard {
     }
 
     pub fn rejects_settings(&self, host: &Host) -> bool {
-        self.node_digest
-            .as_ref()
-            .is_some_and(|digest| host.version.as_ref().is_none_or(|version| version.node_digest != *digest))
+        let has = |digest: &String| host.version.as_ref().is_some_and(|version| version.node_digest == *digest);
+        let is_as_good = |(digest, types): &(_, BTreeSet<_>)| has(digest) && types.contains(&host.listed.instance_type);
+        self.node_digest.as_ref().is_some_and(|digest| !has(digest) && !self.diskless.as_ref().is_some_and(is_as_good))
     }
 
     pub fn rejects_type(&self, host: &Host) -> bool {
@@ -64,6 +72,23 @@ impl Standard {
 
     pub fn rejects_subnet(&self, host: &Host) -> bool {
         !self.subnets.is_empty() && !self.subnets.contains(&host.instance.subnet)
+    }
+}
+
+/// What a refresh saw of a group's instances, and so all that the plan can have announced.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Seen {
+    /// Those that fit the settings in the state.
+    pub node_digests: BTreeSet<String>,
+    /// How many instances had another, or none.
+    pub outdated: usize,
+}
+
+impl Seen {
+    /// Whether more instances are now to be replaced for that reason, as when their launch template has been deleted.
+    pub fn is_overtaken(&self, hosts: &[Host], standard: &Standard) -> bool {
+        let is_outdated = |host: &&Host| standard.rejects_settings(host) && !host.has_digest_among(&self.node_digests);
+        hosts.iter().filter(is_outdated).count() > self.outdated
     }
 }
 

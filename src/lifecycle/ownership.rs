@@ -14,32 +14,39 @@ pub struct Marks {
     pub uid: Option<Uid>,
     /// Names the attempt that finished the create.
     pub finished: Option<Uid>,
+    /// Names the attempt that has taken over an unfinished create.
+    pub attempt: Option<Uid>,
 }
 
 impl Marks {
     pub fn from_tags(tags: &Tags) -> Self {
         let read = |key| tags.get(key).and_then(|value: &String| value.parse().ok());
-        Self { uid: read(mark::UID), finished: read(mark::FINISHED) }
+        Self { uid: read(mark::UID), finished: read(mark::FINISHED), attempt: read(mark::ATTEMPT) }
     }
 
     /// The uid for a create: that of an unfinished one, which it will complete, or a new one.
     pub fn uid_for_create(&self, what: &str, import_id: &str) -> Result<Uid> {
         if self.finished.is_some() {
-            let detail = format!(
-                "The {what} {import_id} exists already. To manage it here, import it:\n\n  \
-                 tofu import ADDRESS {import_id}\n\n(or terraform import). Otherwise choose another name. \
-                 With create_before_destroy, a replacement needs a new name too."
-            );
-            return Err(Error::refused("name", format!("The {what} exists already"), detail));
+            return Err(exists_already(what, import_id));
         }
         Ok(self.uid.clone().unwrap_or_else(new_uid))
     }
 
-    /// Whether the state is that of a failed create whose objects a later create has completed and now owns,
-    /// as happens under `create_before_destroy`.
-    pub fn taken_over_from(&self, failed_attempt: Option<&Uid>) -> bool {
-        failed_attempt.zip(self.finished.as_ref()).is_some_and(|(attempt, finisher)| attempt != finisher)
+    /// Whether another create now owns the objects that this attempt began, as happens under `create_before_destroy`,
+    /// or when two states create one name at once.
+    pub fn taken_over_from(&self, attempt: Option<&Uid>) -> bool {
+        attempt.zip(self.finished.as_ref().or(self.attempt.as_ref())).is_some_and(|(own, last)| own != last)
     }
+}
+
+pub fn exists_already(what: &str, import_id: &str) -> Error {
+    let detail = format!(
+        "The {what} {import_id} exists already. If this configuration had it under another address, add a moved block, \
+         or it would be destroyed. To bring it under this configuration, import it:\n\n  \
+         tofu import ADDRESS {import_id}\n\n(or terraform import). Otherwise choose another name. \
+         With create_before_destroy, a replacement needs a new name too."
+    );
+    Error::refused("name", format!("The {what} exists already"), detail)
 }
 
 pub fn new_uid() -> Uid {

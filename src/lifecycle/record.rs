@@ -29,11 +29,17 @@ pub struct Record {
     pub self_managed: Option<Ledger>,
     pub karpenter: Option<Karpenter>,
     pub device_plugins: bool,
+    #[serde(default = "is_on")]
+    pub termination_handler: bool,
     /// These show in no object, or in none that is sure to exist.
     #[serde(default)]
     pub deletion_protection: bool,
     pub image_mirror: Option<ImageMirror>,
     pub issuer_bucket: Option<BucketName>,
+}
+
+fn is_on() -> bool {
+    true
 }
 
 /// What was decided when a self-managed cluster was made, and what AWS gave it.
@@ -74,6 +80,7 @@ impl Record {
             self_managed,
             karpenter,
             device_plugins: spec.device_plugins,
+            termination_handler: spec.termination_handler,
             deletion_protection: spec.deletion_protection,
             image_mirror: spec.mirrors.images.clone(),
             issuer_bucket: spec.self_managed().and_then(|settings| settings.issuer_bucket.clone()),
@@ -90,7 +97,7 @@ impl Record {
     }
 
     pub fn marks(&self) -> Marks {
-        Marks { uid: Some(self.uid.clone()), finished: self.finished.clone() }
+        Marks { uid: Some(self.uid.clone()), finished: self.finished.clone(), attempt: None }
     }
 
     pub async fn find(aws: &Aws, cluster: &ClusterName) -> Result<Option<Self>> {

@@ -17,6 +17,25 @@ pub struct Object {
     pub private: Vec<u8>,
 }
 
+/// What a plan starts from.
+#[derive(Clone, Copy)]
+pub enum Prior<'a> {
+    /// Also for a tainted object, whose replacement the CLI plans as a create.
+    None,
+    Existing(&'a Object),
+    /// The CLI plans a replacement as an update, and then again as a create. It drops that second plan's warnings.
+    Replaced,
+}
+
+impl<'a> Prior<'a> {
+    pub fn existing(self) -> Option<&'a Object> {
+        match self {
+            Self::Existing(object) => Some(object),
+            Self::None | Self::Replaced => None,
+        }
+    }
+}
+
 pub struct Plan {
     pub object: Object,
     /// The attributes whose change forces a replacement.
@@ -56,11 +75,20 @@ pub trait Resource<S>: Send + Sync {
     }
 
     fn validate(&self, config: &Value) -> Diagnostics;
-    async fn plan(&self, session: &S, call: &Call, prior: Option<&Object>, config: &Value) -> Outcome<Plan>;
+
+    /// Called for each object that the CLI takes from the state, before anything else is done with that object.
+    fn opened(&self, _: &S, _state: &Value) {}
+
+    async fn plan(&self, session: &S, call: &Call, prior: Prior<'_>, config: &Value) -> Outcome<Plan>;
+
+    /// Not called for a replacement.
+    async fn plan_delete(&self, session: &S, call: &Call, prior: &Object) -> Outcome<()>;
 
     /// Creates or updates. On failure the CLI gets the last [`Call::checkpoint`], or else the prior state.
     async fn apply(&self, session: &S, call: &Call, prior: Option<&Value>, planned: &Object) -> Outcome<Object>;
-    async fn delete(&self, session: &S, call: &Call, prior: &Object) -> Outcome<()>;
+
+    /// In the replacement of an object that is not tainted, `successor` is the private data that the create planned.
+    async fn delete(&self, session: &S, call: &Call, prior: &Object, successor: Option<&[u8]>) -> Outcome<()>;
 
     /// `None` when nothing of the resource is left.
     async fn read(&self, session: &S, call: &Call, prior: &Object) -> Outcome<Option<Object>>;

@@ -8,7 +8,7 @@ use tonic::{Request, Response, Status};
 use super::diagnostic::encode_path;
 use super::replacement::Private;
 use super::{
-    Block, Call, DataSource, Diagnostics, Object, Outcome, Plan, Provider, Resource, Step, Value, proto, state,
+    Block, Call, DataSource, Diagnostics, Object, Outcome, Plan, Prior, Provider, Resource, Step, Value, proto, state,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -109,7 +109,7 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
             data_sources: schemas(&self.data_sources),
             ephemeral_resources: schemas(&self.ephemeral_resources),
             capabilities: Some(proto::Capabilities {
-                plan_destroy: false,
+                plan_destroy: true,
                 schema_request_optional: true,
                 move_resource_state: true,
             }),
@@ -152,6 +152,9 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
         let (proto::UpgradeRequest { type_name, version, state }, call) = (request.into_inner(), self.call());
         let upgraded =
             call.run(async { state::upgrade(state, version, self.resource(&type_name)?.migrations()) }).await;
+        if let (Ok(resource), Ok(session), Some(state)) = (self.resource(&type_name), self.session(), &upgraded) {
+            resource.opened(&session, state);
+        }
         let state = upgraded.and_then(|state| self.encode(&type_name, &state));
         Ok(Response::new(proto::StateResponse { state, diagnostics: call.diagnostics() }))
     }
@@ -204,12 +207,20 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
         let (proto::PlanRequest { type_name, prior, config, private }, call) = (request.into_inner(), self.call());
         let planned = call.run(async {
             let (prior, config) = (Object { state: Value::decode(prior)?, private }, Value::decode(config)?);
+            let (resource, session) = (self.resource(&type_name)?, self.session()?);
             if config.is_null() {
+                if !prior.state.is_null() {
+                    resource.plan_delete(&session, &call, &prior).await?;
+                }
                 return Ok(Plan { object: Object { state: Value::Null, ..prior }, replaces: Vec::new() });
             }
-            let existing = (!prior.state.is_null()).then_some(&prior);
-            let mut plan = self.resource(&type_name)?.plan(&*self.session()?, &call, existing, &config).await?;
-            if existing.is_none() {
+            let from = match (prior.state.is_null(), prior.private.is_empty()) {
+                (false, _) => Prior::Existing(&prior),
+                (true, false) => Prior::Replaced,
+                (true, true) => Prior::None,
+            };
+            let mut plan = resource.plan(&session, &call, from, &config).await?;
+            if prior.state.is_null() {
                 plan.object.private = Private { replaced: prior.private, planned: plan.object.private }.encode();
             }
             Ok(plan)
@@ -231,11 +242,12 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
             let (resource, session) = (self.resource(&type_name)?, self.session()?);
             let (prior, planned) = (Value::decode(prior.clone())?, Value::decode(planned)?);
             if planned.is_null() {
-                resource.delete(&session, &call, &Object { state: prior, private: private.replaced.clone() }).await?;
+                let prior = Object { state: prior, private: private.replaced.clone() };
+                resource.delete(&session, &call, &prior, private.successor()).await?;
                 return Ok(Object::default());
             }
             let prior = (!prior.is_null()).then_some(&prior);
-            resource.apply(&session, &call, prior, &Object { state: planned, private: private.planned }).await
+            resource.apply(&session, &call, prior, &Object { state: planned, private: private.planned.clone() }).await
         });
         let forget_reads = || self.session().map(|session| self.provider.forget_reads(&session)).unwrap_or_default();
         forget_reads();

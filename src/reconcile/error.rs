@@ -22,6 +22,14 @@ impl Error {
         Self::Refused(Faults::single(attribute, summary, detail))
     }
 
+    /// For an apply that would do more than its plan said. `change` is a sentence without its full stop.
+    pub fn out_of_date(change: &str) -> Self {
+        let detail = format!(
+            "{change}, which the plan did not know. No node has been touched. Make a new plan, with a refresh, and apply that."
+        );
+        Self::refused("", "The plan is out of date", detail)
+    }
+
     pub fn has_code(&self, codes: &[&str]) -> bool {
         matches!(self, Self::Aws { code, .. } if codes.contains(&code.as_str()))
     }

@@ -7,4 +7,4 @@ pub mod wait;
 
 pub use batch::Batch;
 pub use error::{Error, Result};
-pub use pass::{Owned, Pass, TagChanges, all, belongs_to, carries_uid};
+pub use pass::{Owned, Pass, TagChanges, all, belongs_to, carries_uid, few_at_a_time};

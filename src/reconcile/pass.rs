@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
@@ -75,6 +75,11 @@ pub fn all<T, F: Future<Output = Result<T>>>(
     steps: impl IntoIterator<Item = F>,
 ) -> impl Future<Output = Result<Vec<T>>> {
     futures::future::join_all(steps).map(|outcomes| outcomes.into_iter().collect())
+}
+
+/// For a step on each of many nodes or pods. Each request in flight holds a connection, so only a few are.
+pub async fn few_at_a_time<T, F: Future<Output = Result<T>>>(steps: Vec<F>) -> Result<Vec<T>> {
+    futures::stream::iter(steps).buffered(8).try_collect().await
 }
 
 impl Pass {

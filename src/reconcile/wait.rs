@@ -65,6 +65,11 @@ fn last_awaited() -> String {
 /// Logs a step of a roll, and starts its time. `own_limit` is what a step that bounds itself gets beside.
 pub fn begin_step(description: &str, own_limit: Duration) {
     tracing::info!("{description}");
+    renew(own_limit);
+}
+
+/// Starts the time of a step anew, because it has got further.
+pub fn renew(own_limit: Duration) {
     let _ = OPERATION.try_with(|state| {
         let Operation { limit, deadline, .. } = &mut *state.borrow_mut();
         if limit.is_per_step {
@@ -84,28 +89,53 @@ pub fn now() -> i64 {
     time::OffsetDateTime::from(std::time::SystemTime::now()).unix_timestamp()
 }
 
+/// The pauses of one wait, which grow longer.
+pub struct Pauses {
+    next: Duration,
+    awaited: Option<String>,
+}
+
+impl Default for Pauses {
+    fn default() -> Self {
+        Self { next: Duration::from_millis(200), awaited: None }
+    }
+}
+
+impl Pauses {
+    /// `awaited` is to follow "waiting for".
+    pub async fn wait(&mut self, awaited: String) {
+        self.wait_at_most(self.next, awaited).await;
+    }
+
+    pub async fn wait_at_most(&mut self, limit: Duration, awaited: String) {
+        if self.awaited.as_ref() != Some(&awaited) {
+            tracing::info!("waiting for {awaited}");
+        }
+        note_waiting(Some(awaited.clone()));
+        self.awaited = Some(awaited);
+        sleep(self.next.min(limit)).await;
+        self.next = self.next.mul_f32(1.5).min(Duration::from_secs(5));
+    }
+
+    /// What was awaited has come, so the next pause is short again.
+    pub fn end(&mut self) {
+        if std::mem::take(self).awaited.is_some() {
+            note_waiting(None);
+        }
+    }
+}
+
 /// Asks again, less and less often, until done. Only [`within`] bounds it.
 pub async fn until<T, F: Future<Output = Result<Poll<T>>>>(check: impl Fn() -> F) -> Result<T> {
-    let mut pause = Duration::from_millis(200);
-    let mut last = None;
+    let mut pauses = Pauses::default();
     loop {
         match check().await? {
             Poll::Done(value) => {
-                if last.is_some() {
-                    note_waiting(None);
-                }
+                pauses.end();
                 return Ok(value);
             }
-            Poll::Waiting(awaited) => {
-                if last.as_ref() != Some(&awaited) {
-                    tracing::info!("waiting for {awaited}");
-                }
-                note_waiting(Some(awaited.clone()));
-                last = Some(awaited);
-            }
+            Poll::Waiting(awaited) => pauses.wait(awaited).await,
         }
-        sleep(pause).await;
-        pause = pause.mul_f32(1.5).min(Duration::from_secs(5));
     }
 }
 

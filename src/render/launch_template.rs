@@ -21,6 +21,8 @@ pub struct LaunchTemplate {
     pub user_data: String,
     /// See [`UserData::essence`].
     pub essence: String,
+    /// The digest of `rolling_update.trigger`. EC2 gets it only in the version's description.
+    pub trigger: Option<String>,
     /// Whether EC2 gets the user data gzipped.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub compressed: bool,
@@ -61,6 +63,7 @@ impl LaunchTemplate {
             instance_type: instance_type.cloned(),
             compressed: super::user_data::is_compressed(node, &user_data.text),
             ssh_key: node.cluster.site.kubeadm.as_ref().and_then(|kubeadm| kubeadm.ssh_key.clone()),
+            trigger: None,
             interface: None,
             efa: None,
             placement_group: None,

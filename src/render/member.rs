@@ -112,6 +112,7 @@ impl Members<'_> {
             mix: None,
             reservations: BTreeSet::new(),
             max_instance_lifetime: 0,
+            hook_timeout: 0,
             target_groups: BTreeSet::new(),
             tags: GroupTags { propagated: tags, group_only: Tags::new() },
         };

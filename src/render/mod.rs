@@ -22,6 +22,7 @@ mod policy;
 mod registry;
 pub mod role;
 pub mod scaling_group;
+pub mod termination_handler;
 pub mod user_data;
 
 use serde_json::Value;

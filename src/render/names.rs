@@ -8,6 +8,10 @@ use crate::spec::tags::Tags;
 /// The label of a member's Node, and the key of its taint.
 pub const CONTROL_PLANE_LABEL: &str = "node-role.kubernetes.io/control-plane";
 
+/// Makes the controllers of Services take a Node out of their load balancers.
+pub const EXCLUDED_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+pub const LIFECYCLE_HOOK: &str = "kcluster-drain";
+
 /// Tags in AWS, and labels in Kubernetes.
 pub mod mark {
     pub const CLUSTER: &str = "kcluster/cluster";
@@ -17,16 +21,22 @@ pub mod mark {
     pub const UID: &str = "kcluster/uid";
     /// Set as the last step of a create.
     pub const FINISHED: &str = "kcluster/finished";
+    /// On an Auto Scaling group: the create that has taken it over from one that had not finished.
+    pub const ATTEMPT: &str = "kcluster/attempt";
     /// Which of a cluster's EC2 objects this is.
     pub const PART: &str = "kcluster/part";
     /// A control-plane member's number.
     pub const MEMBER: &str = "kcluster/member";
     /// On an etcd volume: what its member is to fill it from. The member removes it once it has.
     pub const FIRST_BOOT: &str = "kcluster/first-boot";
-    /// On an Auto Scaling group in mid-roll: how many instances it has beyond its size.
+    /// On an Auto Scaling group in mid-roll or mid-drain: how many instances it has beyond its size.
     pub const SURGE: &str = "kcluster/surge";
     /// On a Node that the provider has cordoned: what it set.
     pub const CORDONED: &str = "kcluster/cordoned";
+    /// The key of a taint that keeps pods off the Nodes that a roll is yet to replace.
+    pub const OUTDATED: &str = "kcluster/outdated";
+    /// On the provider's own evictions.
+    pub const DRAIN: &str = "kcluster/drain";
     /// On a Node: the group's labels and taints as last patched on.
     pub const REGISTRATION: &str = "kcluster/registration";
     /// On an add-on's ConfigMap and Job: its Helm release.

@@ -10,10 +10,13 @@ use crate::spec::capacity::Reservation;
 use crate::spec::group::{GroupSpec, Size, Spot};
 use crate::spec::hardware::{Equipment, Machine};
 use crate::spec::ids::{InstanceType, SubnetId};
-use crate::spec::node::NodeSpec;
+use crate::spec::label::Labels;
 use crate::spec::tags::Tags;
+use crate::spec::taint::Taints;
 
 const AUTOSCALER: &str = "k8s.io/cluster-autoscaler";
+/// One of the two by which cluster-autoscaler finds the groups to scale.
+pub const DISCOVERY_TAG: &str = "k8s.io/cluster-autoscaler/enabled";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScalingGroup {
@@ -27,6 +30,8 @@ pub struct ScalingGroup {
     pub reservations: BTreeSet<String>,
     /// Seconds; 0 for no limit.
     pub max_instance_lifetime: i32,
+    /// Seconds for which the lifecycle hook holds an instance; 0 for no hook.
+    pub hook_timeout: i32,
     pub target_groups: BTreeSet<String>,
     pub tags: GroupTags,
 }
@@ -60,35 +65,37 @@ impl ScalingGroup {
                 .collect(),
             mix: mixed.then(|| Mix { instance_types: group.instance_types.clone(), spot: group.spot.clone() }),
             max_instance_lifetime: lifetime.try_into().unwrap_or(i32::MAX),
+            hook_timeout: hook_timeout(group),
             target_groups: group.target_group_arns.iter().map(ToString::to_string).collect(),
             tags,
         }
     }
 }
 
+pub fn hook_timeout(group: &GroupSpec) -> i32 {
+    group.termination_grace_period.seconds.try_into().unwrap_or(i32::MAX)
+}
+
 impl GroupTags {
-    pub fn new(node: &NodeSpec, user_tags: &Tags, registration: &Registration, resources: &[(&str, String)]) -> Self {
+    pub fn new(group: &GroupSpec, user_tags: &Tags, registration: &Registration, resources: &[(&str, String)]) -> Self {
+        let node = &group.node;
         let mut propagated = group_tags(node, user_tags);
         propagated.insert(names::kubernetes_tag(&node.cluster.name), "owned".to_owned());
 
-        let mut group_only = Tags::from([
-            (mark::CLUSTER_UID.to_owned(), node.cluster.uid.to_string()),
-            (format!("{AUTOSCALER}/enabled"), "true".to_owned()),
-            (format!("{AUTOSCALER}/{}", node.cluster.name), "owned".to_owned()),
-        ]);
+        let mut group_only = Tags::from([(mark::CLUSTER_UID.to_owned(), node.cluster.uid.to_string())]);
+        // cluster-autoscaler would fight over a size that is set.
+        if group.size.desired.is_none() {
+            group_only.insert(DISCOVERY_TAG.to_owned(), "true".to_owned());
+            group_only.insert(format!("{AUTOSCALER}/{}", node.cluster.name), "owned".to_owned());
+        }
         group_only.extend(
             resources
                 .iter()
                 .map(|(name, amount)| (format!("{AUTOSCALER}/node-template/resources/{name}"), amount.clone())),
         );
-        group_only.extend(registration.labels.iter().map(|(key, value)| (label_tag(key), value.to_string())));
+        group_only.extend(label_tags(registration.labels));
         // A tag holds one taint a key. The strongest comes last, and stays.
-        group_only.extend(
-            registration
-                .taints
-                .iter()
-                .map(|taint| (taint_tag(&taint.key), format!("{}:{}", taint.value, taint.effect))),
-        );
+        group_only.extend(taint_tags(registration.taints));
         group_only.retain(|key, _| !propagated.contains_key(key));
         Self { propagated, group_only }
     }
@@ -122,4 +129,12 @@ pub fn label_tag(key: &str) -> String {
 
 pub fn taint_tag(key: &str) -> String {
     format!("{AUTOSCALER}/node-template/taint/{key}")
+}
+
+pub fn label_tags(labels: &Labels) -> impl Iterator<Item = (String, String)> {
+    labels.iter().map(|(key, value)| (label_tag(key), value.to_string()))
+}
+
+pub fn taint_tags(taints: &Taints) -> impl Iterator<Item = (String, String)> {
+    taints.iter().map(|taint| (taint_tag(&taint.key), format!("{}:{}", taint.value, taint.effect)))
 }

@@ -2,7 +2,8 @@
 
 use super::common::uid_of;
 use super::memo::{Memo, Pending};
-use crate::lifecycle::ownership::{Marks, new_uid};
+use crate::lifecycle::image::Lookups;
+use crate::lifecycle::ownership::{Marks, exists_already, new_uid};
 use crate::plugin::{Call, Object, Outcome, Value};
 use crate::reconcile::{Owned, Pass, Result};
 use crate::spec::duration::{Limit, Timeouts};
@@ -22,7 +23,7 @@ pub struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     pub fn new(call: &'a Call, prior: Option<&'a Value>, planned: &Object) -> Outcome<Self> {
         let prior = prior.map(|prior| uid_of(prior).map(|uid| (prior, uid))).transpose()?;
-        let memo = Memo::of(planned)?;
+        let memo = Memo { lookups: Lookups::new(), has_announced_replacement: false, ..Memo::of(planned)? };
         Ok(Self { call, prior, state: planned.state.clone(), id: memo.attempt.clone().unwrap_or_else(new_uid), memo })
     }
 
@@ -48,7 +49,7 @@ impl<'a> Attempt<'a> {
     /// Call it before the first write. From here a failed create can be destroyed, and a failed update
     /// keeps the prior settings, so that the next plan shows the change again.
     pub fn begin(&mut self, existing: &Marks, what: &str, import_id: &str, owned: &Owned) -> Result<Pass> {
-        self.memo.owned = self.memo.owned.union(owned);
+        (self.memo.owned, self.memo.seen) = (self.memo.owned.union(owned), None);
         self.memo.pending.get_or_insert(Pending::Unfinished);
         let (state, uid) = match &self.prior {
             Some((prior, uid)) => ((*prior).clone(), uid.clone()),
@@ -70,6 +71,23 @@ impl<'a> Attempt<'a> {
         self.state = self.state.filled_from(outputs);
         (self.memo.owned, self.memo.pending) = (owned, Some(Pending::Unfinished));
         self.call.checkpoint(self.memo.with(self.state.clone()));
+    }
+
+    /// Whether no create has finished yet.
+    pub fn is_first(&self) -> bool {
+        self.memo.attempt.is_some()
+    }
+
+    /// Before a create marks its objects finished. If another has taken them over, this one keeps nothing in its state,
+    /// where a later destroy would find them.
+    pub fn give_way(&self, now: &Marks, what: &str, import_id: &str) -> Result<()> {
+        if !now.taken_over_from(self.memo.attempt.as_ref()) {
+            return Ok(());
+        }
+        if self.is_create() {
+            self.call.checkpoint(Object::default());
+        }
+        Err(exists_already(what, import_id))
     }
 
     pub fn finished(self) -> Object {

@@ -34,10 +34,10 @@ pub fn timeouts_block(default: &str) -> Block {
         |name| Attribute::optional(name, Type::String, format!("How long the {name} may take.")).default(default);
     let update =
         format!("How long the whole update may take. Default: `{default}` for each step of a roll, beside its drain.");
-    Block::new(
-        "Limits on time.",
-        [limit("create"), Attribute::optional("update", Type::String, update), limit("delete")],
-    )
+    let delete = format!("How long the whole delete may take. Default: `{default}`, beside a group's drain.");
+    let others =
+        [("update", update), ("delete", delete)].map(|(name, text)| Attribute::optional(name, Type::String, text));
+    Block::new("Limits on time.", [limit("create")]).attributes(others)
 }
 
 /// `default` is the one that the block was declared with.

@@ -4,7 +4,10 @@ use itertools::Itertools;
 
 use crate::plugin::{Block, Value};
 
-pub const NODES_REPLACED: &str = "Nodes will be replaced";
+/// The CLIs fold warnings that have one summary into the first, so each names its group or pool.
+pub fn nodes_will_be(name: &str, fate: &str) -> String {
+    format!("Nodes of {name} will be {fate}")
+}
 
 /// The settings of groups and pools that a running node cannot be given.
 const OF_NODES: [&str; 21] = [

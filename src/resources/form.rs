@@ -30,7 +30,7 @@ impl Form {
             Self::Provider => provider::parse(configuration).1,
             Self::ClusterData => cluster::data_source::parse(configuration).1,
             Self::Cluster => cluster::parse(configuration).1,
-            Self::Group => group::schema::parse(configuration).1,
+            Self::Group => group::schema::validate(configuration),
             Self::Pool => pool::schema::parse(configuration).1,
         }
     }

@@ -3,11 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use crate::lifecycle::access;
+use crate::lifecycle::fleet::Seen;
+use crate::lifecycle::group::Held;
+use crate::lifecycle::image::Lookups;
 use crate::lifecycle::record::Ledger;
 use crate::plugin::{Diagnostics, Object, Outcome, Value};
 use crate::reconcile::Owned;
 use crate::spec::ids::Uid;
-use crate::spec::image::Pins;
+use crate::spec::image::{Pins, Release};
 use crate::spec::node::NodeSpec;
 
 /// Every field has a default, so a release can add one. Its meaning follows the state's schema version.
@@ -33,6 +36,23 @@ pub struct Memo {
     pub has_admitted_role: bool,
     /// The security group that a group made for `efa`; empty if it may have been made but is not known.
     pub efa_group: Option<String>,
+    /// With `image_release = "latest"`: the newer images that the last refresh found.
+    #[serde(skip_serializing_if = "Pins::is_empty")]
+    pub newer: Pins,
+    /// In the plan of a create: where its images were looked up.
+    #[serde(skip_serializing_if = "Lookups::is_empty")]
+    pub lookups: Lookups,
+    /// What the last refresh saw of a group's instances, until an apply changes them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seen: Option<Seen>,
+    /// The timeout of a group's lifecycle hook as last applied, in seconds.
+    pub hook_timeout: i32,
+    /// The digest of a group's last `rolling_update.trigger`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<String>,
+    /// In a plan: it has warned that the group's nodes will be destroyed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_announced_replacement: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,14 +82,25 @@ impl Memo {
         Ok(prior.map(Self::of).transpose()?.unwrap_or_default())
     }
 
-    /// For the delete of a group or a pool. One that is tainted gets no memo, so its settings must tell too.
+    /// For the delete of a group or a pool. One that is tainted does not get its own memo, so its settings must tell too.
     pub fn may_have_admitted_role(&self, node: &NodeSpec) -> bool {
         self.has_admitted_role || access::has_own_role(node)
     }
 
-    /// What a group's design takes from earlier applies.
-    pub fn held(&self) -> (&Pins, Option<&str>) {
-        (&self.pins, self.efa_group.as_deref())
+    /// The images as they were applied.
+    pub fn held(&self) -> Held {
+        Held { pins: self.pins.clone(), efa_group: self.efa_group.clone(), trigger: self.trigger.clone() }
+    }
+
+    /// The images for a plan and its apply.
+    pub fn next_pins(&self, node: &NodeSpec) -> Pins {
+        let newer = self.newer.iter().filter(|_| node.image_release == Some(Release::Latest));
+        self.pins.iter().chain(newer).map(|(architecture, pin)| (*architecture, pin.clone())).collect()
+    }
+
+    /// In a delete: what the create that is to follow has planned. A tainted object's delete gets only that.
+    pub fn of_successor(prior: &Object, successor: Option<&[u8]>) -> Outcome<Self> {
+        Self::of(&Object { state: Value::Null, private: successor.unwrap_or(&prior.private).to_vec() })
     }
 
     /// Whether a group or a pool may own more than its main objects. It then stays in the state when those are gone,

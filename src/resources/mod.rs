@@ -11,6 +11,7 @@ mod form;
 mod group;
 mod health;
 mod memo;
+mod names;
 mod node;
 mod pool;
 mod provider;

@@ -42,6 +42,7 @@ fn image() -> Image {
     Image {
         id: "ami-1".parse().unwrap(),
         name: String::new(),
+        created: String::new(),
         architecture: Some(Architecture::Amd64),
         is_windows: false,
         has_ena: true,

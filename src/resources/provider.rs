@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use async_trait::async_trait;
 
 use super::common::tags_all_of;
+use super::names::Names;
 use super::reader::{Reader, read};
 use super::{cluster, credentials, group, health, pool};
 use crate::checks;
@@ -131,6 +132,7 @@ fn assume_role(block: &Reader) -> Option<AssumeRole> {
 pub struct Session {
     context: Option<Context>,
     default_tags: Option<Tags>,
+    pub names: Names,
 }
 
 impl Session {
@@ -201,6 +203,10 @@ impl Provider for Kcluster {
             return Err(faults.into());
         }
         let context = if gaps.settled_but_for(&["default_tags"]) { Some(Context::connect(&spec).await?) } else { None };
-        Ok(Session { context, default_tags: gaps.settled(&["default_tags"]).then_some(spec.default_tags) })
+        Ok(Session {
+            context,
+            default_tags: gaps.settled(&["default_tags"]).then_some(spec.default_tags),
+            names: Names::default(),
+        })
     }
 }

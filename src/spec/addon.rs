@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::text::unix_text;
-use super::{Invalid, quoted};
+use super::{Invalid, quoted, syntax};
 
 const MAX_VALUES_BYTES: usize = 128 * 1024;
 
@@ -66,6 +66,10 @@ impl ChartValues {
     pub fn sets(&self, pointer: &str) -> bool {
         self.meaning.pointer(pointer).is_some()
     }
+
+    pub fn turns_on(&self, pointer: &str) -> bool {
+        self.meaning.pointer(pointer).is_some_and(|value| value == true)
+    }
 }
 
 impl PartialEq for ChartValues {
@@ -83,8 +87,7 @@ impl FromStr for ChartValues {
             "Values may have {MAX_VALUES_BYTES} bytes. Give only those that you change."
         );
         let text = unix_text(text);
-        let meaning: Value =
-            serde_saphyr::from_str(&text).map_err(|cause| invalid!("The values are not valid YAML: {cause}"))?;
+        let meaning = syntax::yaml(&text)?;
         require!(
             meaning.is_object() || meaning.is_null(),
             "The values must be a mapping. Make them with yamlencode({{ … }})."

@@ -14,6 +14,9 @@ pub struct Reservation {
     /// Bought for a fixed time, and launched into as a market of its own.
     pub is_block: bool,
     pub state: ReservationState,
+    /// How many instances it holds, and for how many more it has room. Both are 0 until it starts.
+    pub total: i32,
+    pub available: i32,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -21,6 +21,7 @@ pub struct ClusterSpec {
     pub node_role: RoleSettings,
     pub karpenter: Option<Karpenter>,
     pub device_plugins: bool,
+    pub termination_handler: bool,
     pub tags: Tags,
     pub deletion_protection: bool,
     pub timeouts: Timeouts,

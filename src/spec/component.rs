@@ -66,16 +66,15 @@ impl fmt::Display for FlagName {
     }
 }
 
+// It may be a password, so no message quotes it.
 text_type!(FlagValue, |text| {
     require!(
         text.len() <= 4096 && !text.contains(char::is_control),
-        "{} is not a flag's value: one line of at most 4096 bytes. Give longer text in a file block.",
-        quoted(text)
+        "This is not a flag's value: one line of at most 4096 bytes. Give longer text in a file block."
     );
     require!(
         !text.contains("$$") && !text.contains("$("),
-        "The kubelet would read $$ and $( in {} as variables. Write it without them.",
-        quoted(text)
+        "The kubelet would read $$ and $( in this value as variables. Write it without them."
     );
     Ok(())
 });

@@ -4,10 +4,10 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::Invalid;
 use super::image::Os;
 use super::script::MAX_USER_DATA_BYTES;
 use super::text::unix_text;
+use super::{Invalid, syntax};
 
 /// Parsed where that is safe, so that layout and comments carry no meaning.
 #[derive(Clone, Debug, PartialEq)]
@@ -56,13 +56,12 @@ impl FromStr for ExtraUserData {
 }
 
 fn cloud_config(text: &str) -> Result<ExtraUserData, Invalid> {
-    let document: Value = serde_saphyr::from_str(text).map_err(|cause| invalid!("This is not valid YAML: {cause}"))?;
-    require!(document.is_object(), "A cloud-config must be a mapping, such as packages: [jq].");
+    require!(syntax::yaml(text)?.is_object(), "A cloud-config must be a mapping, such as packages: [jq].");
     Ok(ExtraUserData::CloudConfig(text.to_owned()))
 }
 
 fn bottlerocket(text: &str) -> Result<ExtraUserData, Invalid> {
-    let table: toml::Table = text.parse().map_err(|cause| invalid!("This is not valid TOML: {cause}"))?;
+    let table = syntax::toml(text)?;
     require!(
         table.len() == 1 && table.get("settings").is_some_and(toml::Value::is_table),
         "Bottlerocket reads only tables under [settings]. Move or remove the rest."
@@ -72,8 +71,7 @@ fn bottlerocket(text: &str) -> Result<ExtraUserData, Invalid> {
 
 fn node_config(text: &str) -> Result<ExtraUserData, Invalid> {
     const SECTIONS: [&str; 5] = ["cluster", "containerd", "featureGates", "instance", "kubelet"];
-    let mut document: Value =
-        serde_saphyr::from_str(text).map_err(|cause| invalid!("This is not valid YAML: {cause}"))?;
+    let mut document = syntax::yaml(text)?;
     require!(
         document["apiVersion"] == "node.eks.aws/v1alpha1"
             && document["kind"] == "NodeConfig"

@@ -62,6 +62,10 @@ impl Faults {
         }));
     }
 
+    pub fn extend(&mut self, more: Self) {
+        self.0.extend(more.0);
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -76,6 +80,16 @@ impl Faults {
 
     pub fn has_errors(&self) -> bool {
         self.0.iter().any(|fault| fault.is_error)
+    }
+
+    /// Adds a paragraph to each.
+    pub fn with_advice(self, advice: &str) -> Self {
+        Self(
+            self.0
+                .into_iter()
+                .map(|fault| Fault { detail: format!("{}\n\n{advice}", fault.detail), ..fault })
+                .collect(),
+        )
     }
 
     pub fn into_warnings(self) -> Self {

@@ -20,6 +20,10 @@ pub struct GroupSpec {
     pub placement_group: Option<PlacementGroupName>,
     pub target_group_arns: BTreeSet<TargetGroupArn>,
     pub max_instance_lifetime: Option<Duration>,
+    /// How long the lifecycle hook holds an instance; zero for no hook.
+    pub termination_grace_period: Duration,
+    /// The digest of `rolling_update.trigger`.
+    pub trigger: Option<String>,
     pub rolls: bool,
     /// Kept even if it does not roll, so that configurations which differ in it do not pass for the same.
     pub rolling_update: Rolling,
@@ -40,6 +44,19 @@ pub struct Size {
     pub max: i32,
     /// `None`: an autoscaler owns it.
     pub desired: Option<i32>,
+}
+
+impl Size {
+    /// How many instances a group of this size keeps, if it has so many now.
+    pub fn applied_to(self, now: i32) -> i32 {
+        self.desired.unwrap_or(now).min(self.max).max(self.min)
+    }
+
+    /// A desired size that the plan does not change is not enforced: under `ignore_changes` it is only what the refresh
+    /// saw, and an autoscaler may have moved it since.
+    pub fn as_change_from(self, was: Self) -> Self {
+        Self { desired: self.desired.filter(|desired| was.desired != Some(*desired)), ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -11,6 +11,7 @@ keyword!(Ailment, "a kind of problem", {
     LaunchFailed = "launch-failed",
     NotJoined = "not-joined",
     NotReady = "not-ready",
+    Cordoned = "cordoned",
     AcceleratorMissing = "accelerator-missing",
     ClaimStuck = "claim-stuck",
     ComponentRestarting = "component-restarting",

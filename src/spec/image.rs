@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use super::hardware::Architecture;
 use super::ids::ImageId;
+use super::version::Version;
 use super::{Invalid, quoted};
 
 keyword!(Os, "an operating system that the provider sets up", {
@@ -98,6 +99,8 @@ impl FromStr for Release {
 pub struct Image {
     pub id: ImageId,
     pub name: String,
+    /// In ISO 8601, so a later one sorts later.
+    pub created: String,
     pub architecture: Option<Architecture>,
     pub is_windows: bool,
     pub has_ena: bool,
@@ -108,6 +111,12 @@ pub struct Image {
 }
 
 impl Image {
+    /// That of the kubelet in one of EKS's images. Only the name tells it.
+    pub fn kubernetes_version(&self) -> Option<Version> {
+        let name = pattern!(r"^(?:amazon-eks-node-al2023-[-\w]*?|bottlerocket-aws-k8s)-(1\.[0-9]+)-");
+        name.captures(&self.name)?[1].parse().ok()
+    }
+
     /// The disk that holds container images and pods. Bottlerocket keeps them off its root disk.
     pub fn data_device(&self, os: Os) -> &str {
         if os == Os::Bottlerocket { "/dev/xvdb" } else { &self.root_device }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::check::Check;
 use super::cluster_ref::ClusterRef;
 use super::extra_user_data::ExtraUserData;
 use super::hardware::{Accelerator, DriverBranch, InstanceStore};
@@ -42,6 +43,7 @@ pub struct NodeSpec {
     pub metadata_hop_limit: i32,
     pub security_group_ids: BTreeSet<SecurityGroupId>,
     pub instance_profile: Option<InstanceProfile>,
+    pub skip_checks: BTreeSet<Check>,
 }
 
 impl NodeSpec {

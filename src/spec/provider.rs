@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::duration::Duration;
 use super::ids::{PolicyArn, RoleArn};
 use super::partition::{AccountId, Region};
-use super::quoted;
 use super::tags::Tags;
 
 #[derive(Clone, Debug, Default)]
@@ -74,10 +73,10 @@ impl Service {
 }
 
 text_type!(SessionName, matching r"^[-\w+=,.@]{2,64}$", "a session name: 2 to 64 letters, digits and characters of _+=,.@-");
-text_type!(ExternalId, matching r"^[-\w+=,.@:/]{2,}$", "an external id: 2 or more letters, digits and characters of _+=,.@:/-");
+text_type!(ExternalId, unquoted, matching r"^[-\w+=,.@:/]{2,}$", "an external id: 2 or more letters, digits and characters of _+=,.@:/-");
 
 text_type!(EndpointUrl, |text| {
-    require!(has_scheme(text, &["https", "http"]), "{} is not a URL. Write it as https://host[:port].", quoted(text));
+    require!(has_scheme(text, &["https", "http"]), "This is not a URL. Write it as https://host[:port].");
     Ok(())
 });
 

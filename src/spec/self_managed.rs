@@ -85,18 +85,21 @@ impl Mirrors {
 // None takes a user name or a query: they are in user data, which is no place for a secret.
 text_type!(
     BinaryMirror,
+    unquoted,
     matching r"^https?://[-\w.]{1,253}(:[0-9]{1,5})?(/[-\w.~%+/]{0,200})?$",
     "a URL such as https://mirror.example.com/files, with no user name or query"
 );
 text_type!(
     ChartMirror,
+    unquoted,
     matching r"^(https?|oci)://[-\w.]{1,253}(:[0-9]{1,5})?(/[-\w.~%+/]{0,200})?$",
     "a URL such as https://mirror.example.com/charts or oci://mirror.example.com/charts, with no user name or query"
 );
 text_type!(
     ImageMirror,
+    unquoted,
     matching r"^([-a-z0-9]{1,63}(\.[-a-z0-9]{1,63}){1,8}(:[0-9]{1,5})?|[-a-z0-9]{1,63}:[0-9]{1,5})(/[a-z0-9]+([-_.][a-z0-9]+)*){0,4}/?$",
-    "a registry and a prefix in lower case, with no scheme, such as registry.example.com/mirror"
+    "a registry and a prefix in lower case, with no scheme or user name, such as registry.example.com/mirror"
 );
 
 macro_rules! has_base {

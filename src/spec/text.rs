@@ -41,6 +41,13 @@ macro_rules! text_type {
             Ok(())
         });
     };
+    // For text that may hold a password.
+    ($(#[$doc:meta])* $name:ident, unquoted, matching $pattern:literal, $what:literal) => {
+        text_type!($(#[$doc])* $name, |text| {
+            require!(text.len() <= 2048 && pattern!($pattern).is_match(text), "This is not {}.", $what);
+            Ok(())
+        });
+    };
     ($(#[$doc:meta])* $name:ident, $check:expr) => {
         $(#[$doc])*
         #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]

@@ -16,6 +16,14 @@ pub struct Version {
 impl Version {
     pub const OLDEST: Self = Self { minor: 31, patch: None };
 
+    /// How many minor versions a kubelet may lag behind its API server.
+    pub const MAX_SKEW: u16 = 3;
+
+    /// Whether a kubelet of this version can serve an API server of that.
+    pub fn serves(self, cluster: Self) -> bool {
+        (self.minor..=self.minor + Self::MAX_SKEW).contains(&cluster.minor)
+    }
+
     /// Without the patch, as EKS and its images name versions.
     pub fn series(self) -> Self {
         Self { patch: None, ..self }

@@ -31,6 +31,8 @@ pub fn settings(cluster: &ClusterRef, name: &str, template: &LaunchTemplate, gro
         "instance_types": group.mix.as_ref().map_or(template.instance_type.as_slice(), |mix| &mix.instance_types),
         "min_size": group.size.min,
         "max_size": group.size.max,
+        "desired_size": group.size.desired,
+        "termination_grace_period": Duration { seconds: group.hook_timeout.unsigned_abs().into() }.to_string(),
         "spot": spot,
         "subnets": group.subnets,
         "target_group_arns": group.target_groups,

@@ -11,6 +11,11 @@ use crate::spec::image::{Image, ImageSource};
 
 /// The image that a source names just now. Of several, the newest with the wanted architecture, else the newest.
 pub async fn image(aws: &Aws, source: &ImageSource, wanted: Option<Architecture>) -> Result<Option<Image>> {
+    Ok(images(aws, source).await?.into_iter().max_by_key(|image| image.architecture == wanted))
+}
+
+/// All that a source names just now, oldest first.
+pub async fn images(aws: &Aws, source: &ImageSource) -> Result<Vec<Image>> {
     let oldest_first = aws.catalog.images.get(source.clone(), async {
         match source {
             ImageSource::Id(id) => by_id(aws, id).await,
@@ -21,7 +26,7 @@ pub async fn image(aws: &Aws, source: &ImageSource, wanted: Option<Architecture>
             },
         }
     });
-    Ok(oldest_first.await?.into_iter().max_by_key(|image| image.architecture == wanted))
+    oldest_first.await
 }
 
 async fn by_id(aws: &Aws, id: &ImageId) -> Result<Vec<Image>> {
@@ -44,6 +49,7 @@ fn usable(image: &types::Image) -> Option<Image> {
     Some(Image {
         id: image.image_id().filter(|_| image.state() == Some(&ImageState::Available))?.parse().ok()?,
         name: image.name().unwrap_or_default().to_owned(),
+        created: image.creation_date().unwrap_or_default().to_owned(),
         architecture: image.architecture().and_then(|name| name.as_str().parse().ok()),
         is_windows: image.platform().is_some(),
         has_ena: image.ena_support().unwrap_or(false),

@@ -7,7 +7,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 
-pub use self::images::image;
+pub use self::images::{image, images};
 pub use self::instance_types::{machines, zones_offering};
 use super::Aws;
 use crate::reconcile::Result;

@@ -43,6 +43,8 @@ pub struct Version {
     /// The digest of where its image came from.
     pub image_source: String,
     pub image_id: String,
+    /// The digest of `rolling_update.trigger`, if the group has had one.
+    pub trigger: Option<String>,
 }
 
 pub async fn find(aws: &Aws, name: &str) -> Result<Option<Template>> {
@@ -95,7 +97,7 @@ pub async fn default_versions(aws: &Aws) -> Result<HashMap<String, Version>> {
 
 fn own_version(found: &types::LaunchTemplateVersion) -> Option<Version> {
     let words: Vec<&str> = found.version_description()?.split(' ').collect();
-    let [DESCRIPTION_FORMAT, digest, image_source, node_digest] = words[..] else { return None };
+    let [DESCRIPTION_FORMAT, digest, image_source, node_digest, ref trigger @ ..] = words[..] else { return None };
     let contents = found.launch_template_data()?;
     Some(Version {
         template_id: found.launch_template_id.clone()?,
@@ -105,6 +107,7 @@ fn own_version(found: &types::LaunchTemplateVersion) -> Option<Version> {
         user_data: data::user_data(contents)?,
         image_source: image_source.to_owned(),
         image_id: contents.image_id.clone()?,
+        trigger: trigger.first().map(|trigger| (*trigger).to_owned()),
     })
 }
 
@@ -118,7 +121,8 @@ pub async fn add_version(
     image_source: &str,
 ) -> Result<Version> {
     let (digest, node_digest) = (contents.digest(), contents.node_digest());
-    let description = format!("{DESCRIPTION_FORMAT} {digest} {image_source} {node_digest}");
+    let words = [DESCRIPTION_FORMAT, &digest, image_source, &node_digest];
+    let description = Vec::from_iter(words.into_iter().chain(contents.trigger.as_deref())).join(" ");
     let (template_id, number) = if let Some(template) = existing {
         const ACTION: &str = "ec2:CreateLaunchTemplateVersion";
         let request =
@@ -143,6 +147,7 @@ pub async fn add_version(
         user_data: contents.user_data.clone(),
         image_source: image_source.to_owned(),
         image_id: contents.image.to_string(),
+        trigger: contents.trigger.clone(),
     })
 }
 

@@ -1,5 +1,6 @@
 //! Auto Scaling groups.
 
+pub mod hook;
 mod launch;
 mod observe;
 mod size;
@@ -10,8 +11,8 @@ use aws_sdk_autoscaling::types::{
 use itertools::Itertools;
 
 use self::launch::Launch;
-pub use self::observe::{Group, Instance, find, last_failure, with_tag};
-pub use self::size::{await_group, end_instance, resize};
+pub use self::observe::{Group, Instance, Leaving, find, last_failure, with_tag};
+pub use self::size::{await_group, end_instance, end_instances, resize};
 use super::Aws;
 use super::call::{Answer, sender};
 use super::launch_template::Version;
@@ -44,6 +45,7 @@ pub async fn create(aws: &Aws, pass: &Pass, name: &str, wanted: &ScalingGroup, v
     let request = aws.autoscaling.create_auto_scaling_group().auto_scaling_group_name(name);
     let request = with_settings!(request, wanted, Launch::wanted(wanted, version))
         .set_capacity_reservation_specification((!wanted.reservations.is_empty()).then(|| reserved(wanted)))
+        .set_lifecycle_hook_specification_list(hook::specification(wanted.hook_timeout))
         .set_max_instance_lifetime(Some(wanted.max_instance_lifetime).filter(|seconds| *seconds > 0))
         .set_target_group_arns(Some(wanted.target_groups.iter().cloned().collect_vec()).filter(|arns| !arns.is_empty()))
         .set_tags(Some(tag_list(name, &pass.marked(&wanted.tags.all()), &wanted.tags.propagated)));
@@ -72,7 +74,7 @@ pub async fn reconcile(aws: &Aws, pass: &Pass, found: &Group, wanted: &ScalingGr
     pass.mend_tags(&object, &wanted_tags, &observed, |changes| retag(aws, name, changes, &wanted.tags.propagated))
         .await?;
 
-    let moves = !found.subnets.iter().map(String::as_str).eq(wanted.subnets.iter().map(|id| &**id));
+    let moves = !has_subnets(found, wanted);
     if found.rebalances && (wanted.subnets.len() > 1 || moves) {
         pass.mend(format!("{object} rebalances its zones"), stop_rebalancing(aws, name)).await?;
     }
@@ -104,6 +106,15 @@ pub async fn reconcile(aws: &Aws, pass: &Pass, found: &Group, wanted: &ScalingGr
     }
 
     reconcile_target_groups(aws, pass, &object, found, wanted).await
+}
+
+/// Whether the instances that it launches are as wanted.
+pub fn launches(found: &Group, wanted: &ScalingGroup, version: &Version) -> bool {
+    found.launch == Launch::wanted(wanted, version) && has_subnets(found, wanted)
+}
+
+fn has_subnets(found: &Group, wanted: &ScalingGroup) -> bool {
+    found.subnets.iter().map(String::as_str).eq(wanted.subnets.iter().map(|id| &**id))
 }
 
 async fn reconcile_target_groups(

@@ -27,7 +27,7 @@ pub struct Group {
     pub(super) propagated: BTreeSet<String>,
     pub(super) subnets: BTreeSet<String>,
     pub(super) reservations: BTreeSet<String>,
-    pub(super) zones: Vec<String>,
+    pub zones: Vec<String>,
     pub(super) max_instance_lifetime: i32,
     pub(super) rebalances: bool,
     pub(super) target_groups: BTreeSet<String>,
@@ -38,14 +38,24 @@ pub struct Instance {
     pub id: String,
     /// Starting or in service, rather than on its way out or set aside.
     pub counts: bool,
+    pub leaving: Option<Leaving>,
     pub zone: String,
     pub instance_type: String,
     pub template_id: String,
     pub template_version: Option<i64>,
 }
 
+/// How far an instance is on its way out.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Leaving {
+    /// Its load balancers may still be finishing their connections.
+    Begun,
+    HeldByHook,
+    PastHooks,
+}
+
 impl Group {
-    /// Without its tags and its desired size.
+    /// Without its tags, its desired size and its lifecycle hook.
     pub fn settings(&self) -> ScalingGroup {
         ScalingGroup {
             size: Size { min: self.min, max: self.max, desired: None },
@@ -54,6 +64,7 @@ impl Group {
             mix: self.launch.mix(),
             reservations: self.reservations.clone(),
             max_instance_lifetime: self.max_instance_lifetime,
+            hook_timeout: 0,
             target_groups: self.target_groups.clone(),
             tags: GroupTags::default(),
         }
@@ -105,6 +116,12 @@ fn group(found: &AutoScalingGroup) -> Group {
                     | LifecycleState::PendingProceed
             )
         ),
+        leaving: match instance.lifecycle_state() {
+            Some(LifecycleState::Terminating) => Some(Leaving::Begun),
+            Some(LifecycleState::TerminatingWait) => Some(Leaving::HeldByHook),
+            Some(LifecycleState::TerminatingProceed | LifecycleState::Terminated) => Some(Leaving::PastHooks),
+            _ => None,
+        },
         zone: instance.availability_zone().unwrap_or_default().to_owned(),
         instance_type: instance.instance_type().unwrap_or_default().to_owned(),
         template_id: instance

@@ -17,22 +17,35 @@ pub async fn resize(aws: &Aws, name: &str, min: Option<i32>, max: i32, desired: 
 
 /// Returns false if the instance was on its way out already, in which case the desired size has not moved.
 pub async fn end_instance(aws: &Aws, name: &str, id: &str, lowers_desired: bool) -> Result<bool> {
-    let request = aws.autoscaling.terminate_instance_in_auto_scaling_group().instance_id(id);
-    let end = send_once!(
-        aws_sdk_autoscaling,
-        "autoscaling:TerminateInstanceInAutoScalingGroup",
-        request.should_decrement_desired_capacity(lowers_desired),
-        "ScalingActivityInProgress",
-        "ResourceContention"
-    );
-    let is_out = |group: &Group| group.counted().all(|instance| instance.id != id);
-    match end.await {
-        Ok(_) => await_group(aws, name, &format!("let go of {id}"), is_out).await.map(|()| true),
-        Err(error) if error.has_code(&["ValidationError"]) && find(aws, name).await?.is_none_or(|now| is_out(&now)) => {
-            Ok(false)
+    Ok(end_instances(aws, name, &[id], lowers_desired).await? == 1)
+}
+
+/// Returns how many were not on their way out already.
+pub async fn end_instances(aws: &Aws, name: &str, ids: &[&str], lowers_desired: bool) -> Result<usize> {
+    let are_out = |group: &Group, ids: &[&str]| group.counted().all(|instance| !ids.contains(&instance.id.as_str()));
+    let mut ended = 0;
+    for id in Vec::from_iter(ids.iter().copied()) {
+        wait::begin_step(&format!("terminating {id}"), std::time::Duration::ZERO);
+        let request = aws.autoscaling.terminate_instance_in_auto_scaling_group().instance_id(id);
+        let end = send_once!(
+            aws_sdk_autoscaling,
+            "autoscaling:TerminateInstanceInAutoScalingGroup",
+            request.should_decrement_desired_capacity(lowers_desired),
+            "ScalingActivityInProgress",
+            "ResourceContention"
+        );
+        match end.await {
+            Ok(_) => ended += 1,
+            Err(error)
+                if error.has_code(&["ValidationError"])
+                    && find(aws, name).await?.is_none_or(|now| are_out(&now, &[id])) => {}
+            Err(error) => return Err(error),
         }
-        Err(error) => Err(error),
     }
+    if ended > 0 {
+        await_group(aws, name, &format!("let go of {}", ids.join(", ")), |group| are_out(group, ids)).await?;
+    }
+    Ok(ended)
 }
 
 /// Also returns if the group is gone.

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::aws::{self, Aws};
 use crate::checks;
 use crate::lifecycle::record::Record;
-use crate::lifecycle::{Context, device_plugins, karpenter};
+use crate::lifecycle::{Context, device_plugins, karpenter, termination_handler};
 use crate::reconcile::wait::{self, Poll};
 use crate::reconcile::{Error, Pass, Result};
 use crate::render::names;
@@ -105,8 +105,8 @@ impl Cluster<'_> {
         self.reconcile_aws(&context.aws, pass, record.as_ref()).await?;
         if !eks_exists {
             pass.note(format!("the EKS cluster {} is not running", self.spec.name));
-        } else if let Err(error) = self.reconcile_device_plugin(context, pass).await {
-            faults.warn("", "The device plugin was not refreshed", format!("Cause: {}", error.explained()));
+        } else if let Err(error) = self.reconcile_kubernetes(context, pass).await {
+            faults.warn("", "The DaemonSets were not refreshed", format!("Cause: {}", error.explained()));
         }
         Ok(())
     }
@@ -127,10 +127,13 @@ impl Cluster<'_> {
         }
         self.reconcile_aws(aws, pass, record).await?;
         karpenter::check_irsa(aws, spec, self.site, faults).await?;
-        if !spec.device_plugins && earlier.iter().any(|earlier| earlier.device_plugins) {
-            remove_device_plugin(context, &pass.owner, &spec.name, self.site, faults).await?;
-        }
-        self.reconcile_device_plugin(context, pass).await
+        let had = DaemonSets::of(&earlier);
+        let unwanted = DaemonSets {
+            device_plugins: had.device_plugins && !spec.device_plugins,
+            termination_handler: had.termination_handler && !spec.termination_handler,
+        };
+        unwanted.remove(context, &pass.owner, spec, self.site, faults).await?;
+        self.reconcile_kubernetes(context, pass).await
     }
 
     async fn reconcile_aws(&self, aws: &Aws, pass: &Pass, found: Option<&Record>) -> Result<()> {
@@ -152,13 +155,14 @@ impl Cluster<'_> {
         nodes.and(karpenter)
     }
 
-    async fn reconcile_device_plugin(&self, context: &Context, pass: &Pass) -> Result<()> {
-        if !self.spec.device_plugins {
-            return Ok(());
-        }
+    /// Makes no request if neither is wanted.
+    async fn reconcile_kubernetes(&self, context: &Context, pass: &Pass) -> Result<()> {
         let kube = context.kube(&self.spec.name, self.site)?;
         let kube = if pass.repairs() { kube.patient() } else { kube };
-        device_plugins::reconcile(&context.aws, &kube, pass, self.spec).await
+        if self.spec.device_plugins {
+            device_plugins::reconcile(&context.aws, &kube, pass, self.spec).await?;
+        }
+        termination_handler::reconcile(&kube, pass, self.spec).await
     }
 }
 
@@ -171,10 +175,8 @@ pub(super) async fn detach(
 ) -> Result<()> {
     let (aws, name) = (&*context.aws, &spec.name);
     let earlier = earlier_settings(owner, record, Some(spec));
-    if earlier.iter().any(|earlier| earlier.device_plugins)
-        && let Some(eks) = running_eks(aws, name).await?
-    {
-        remove_device_plugin(context, owner, name, &eks.site, faults).await?;
+    if let Some(eks) = running_eks(aws, name).await? {
+        DaemonSets::of(&earlier).remove(context, owner, spec, &eks.site, faults).await?;
     }
     for settings in karpenter_settings(&earlier) {
         karpenter::remove(aws, owner, name, settings, None).await?;
@@ -194,25 +196,52 @@ fn karpenter_settings(records: &[Record]) -> Vec<&Karpenter> {
     records.iter().filter_map(|record| record.karpenter.as_ref()).dedup().collect()
 }
 
-/// A DaemonSet that selects no node is harmless, so an API server that is closed to the provider does not block a destroy.
-async fn remove_device_plugin(
-    context: &Context,
-    owner: &Uid,
-    cluster: &ClusterName,
-    site: &Site,
-    faults: &mut Faults,
-) -> Result<()> {
-    match device_plugins::remove(&context.aws, &context.kube(cluster, site)?.patient(), owner).await {
-        Err(error) if error.is_shut_out() => {
-            let detail = format!(
-                "Cause: {}\n\nIf they exist, remove them with: kubectl -n {} delete daemonset,serviceaccount,clusterrole,clusterrolebinding -l {}={owner}",
-                error.explained(),
-                device_plugin::NAMESPACE,
-                names::mark::UID
-            );
-            faults.warn("", "The device plugin was not removed", detail);
-            Ok(())
+/// What the provider runs on the nodes.
+struct DaemonSets {
+    device_plugins: bool,
+    termination_handler: bool,
+}
+
+impl DaemonSets {
+    fn of(records: &[Record]) -> Self {
+        Self {
+            device_plugins: records.iter().any(|record| record.device_plugins),
+            termination_handler: records.iter().any(|record| record.termination_handler),
         }
-        outcome => outcome,
+    }
+
+    /// One that selects no node is harmless, so an API server that is closed to the provider does not block a destroy.
+    async fn remove(
+        self,
+        context: &Context,
+        owner: &Uid,
+        spec: &ClusterSpec,
+        site: &Site,
+        faults: &mut Faults,
+    ) -> Result<()> {
+        let removed = async {
+            let kube = context.kube(&spec.name, site)?.patient();
+            if self.device_plugins {
+                device_plugins::remove(&context.aws, &kube, owner).await?;
+            }
+            if self.termination_handler {
+                termination_handler::remove(&kube, owner, spec).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        match removed.await {
+            Err(error) if error.is_shut_out() => {
+                let detail = format!(
+                    "Cause: {}\n\nIf they exist, this lists them: kubectl -n {} get daemonset,serviceaccount,clusterrole,\
+                     clusterrolebinding,validatingadmissionpolicy,validatingadmissionpolicybinding -l {}={owner}",
+                    error.explained(),
+                    device_plugin::NAMESPACE,
+                    names::mark::UID
+                );
+                faults.warn("", "The DaemonSets were not removed", detail);
+                Ok(())
+            }
+            outcome => outcome,
+        }
     }
 }

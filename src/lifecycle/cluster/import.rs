@@ -23,6 +23,7 @@ pub async fn settings(aws: &Aws, name: &ClusterName, record: &Record) -> Result<
         "eks": record.eks,
         "karpenter": record.karpenter,
         "device_plugins": record.device_plugins,
+        "termination_handler": record.termination_handler,
         "deletion_protection": record.deletion_protection,
         "service_account_issuer": record.issuer_bucket.as_ref().map(|bucket| json!({ "bucket": bucket })),
         "mirrors": { "images": record.image_mirror },

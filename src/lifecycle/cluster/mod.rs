@@ -113,13 +113,9 @@ pub async fn delete(
     if record.as_ref().is_some_and(|record| record.marks().taken_over_from(failed_attempt)) {
         return Ok(());
     }
-    // A create that failed must be replaceable, and a tainted resource cannot be updated to lift the protection.
     let never_finished = record.as_ref().is_some_and(|record| record.finished.is_none());
-    if spec.deletion_protection && !never_finished {
-        let detail = format!(
-            "The cluster {name} has deletion_protection. To destroy or replace it, first apply with that set to false."
-        );
-        return Err(Error::refused("deletion_protection", "The cluster is protected", detail));
+    if spec.deletion_protection {
+        refuse_unless_unfinished(name, record.as_ref())?;
     }
     // Instances carry only the cluster's name, so under another's record they are that cluster's.
     if !name_is_anothers {
@@ -136,6 +132,19 @@ pub async fn delete(
         aws::parameter::delete(aws, &names::record(name)).await?;
     }
     Ok(())
+}
+
+/// For a cluster that has `deletion_protection`. A create that failed must be replaceable, since a tainted resource
+/// cannot be updated to lift the protection.
+pub fn refuse_unless_unfinished(name: &ClusterName, record: Option<&Record>) -> Result<()> {
+    if record.is_some_and(|record| record.finished.is_none()) {
+        return Ok(());
+    }
+    let detail = format!(
+        "The cluster {name} has deletion_protection. To destroy or replace it, first apply with that set to false. \
+         If it is tainted, `tofu untaint` (or terraform untaint) keeps it."
+    );
+    Err(Error::refused("deletion_protection", "The cluster is protected", detail))
 }
 
 /// Groups and pools in other root modules are not destroyed first, and their nodes would be locked out.

@@ -13,7 +13,8 @@ pub struct Candidate<'a> {
     pub zone: &'a str,
     pub is_outdated: bool,
     pub works: bool,
-    pub is_cordoned: bool,
+    /// A drain of it has begun, or it is for some other reason the least loss.
+    pub goes_first: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -88,7 +89,7 @@ fn choose(hosts: &[Candidate], may_go: fn(&Candidate) -> bool, count: i32, repay
         let repays = turn < repaying;
         let rank = |host: &Candidate| {
             let peers = zones[host.zone];
-            (!host.is_cordoned, Reverse(if repays { peers } else { 0 }), peers)
+            (!host.goes_first, Reverse(if repays { peers } else { 0 }), peers)
         };
         let Some(index) = left.iter().positions(|host| may_go(host)).min_by_key(|index| rank(left[*index])) else {
             break;
@@ -142,7 +143,7 @@ mod tests {
                     self.launched.to_string().leak(),
                     ZONES.into_iter().min_by_key(|zone| self.in_zone(zone)).unwrap(),
                 );
-                self.hosts.push(Candidate { id, zone, is_outdated: false, works: false, is_cordoned: false });
+                self.hosts.push(Candidate { id, zone, is_outdated: false, works: false, goes_first: false });
             }
         }
 

@@ -4,10 +4,12 @@ use itertools::Itertools;
 
 use super::Wanted;
 use crate::aws::{Aws, capacity, catalog, load_balancer};
-use crate::lifecycle::node::{self, ChosenImage, Images};
+use crate::lifecycle::fleet::Standard;
+use crate::lifecycle::image::{self, ChosenImage, Images};
+use crate::lifecycle::node;
 use crate::reconcile::Result;
 use crate::render::launch_template::{Efa, LaunchTemplate};
-use crate::render::scaling_group::{GroupTags, ScalingGroup, label_tag, taint_tag};
+use crate::render::scaling_group::{GroupTags, ScalingGroup, label_tag, label_tags, taint_tag, taint_tags};
 use crate::render::user_data::{self, Registration};
 use crate::spec::capacity::{Reservation, ReservationState};
 use crate::spec::cluster_ref::Subnet;
@@ -24,8 +26,13 @@ use crate::{checks, render};
 
 /// The attributes that have no bearing on the launch template. Listing these, and not the others,
 /// means that one forgotten makes a plan vague rather than wrong.
-const BESIDE_TEMPLATE: [&str; 19] = [
-    "rolling_update",
+const BESIDE_TEMPLATE: [&str; 24] = [
+    "rolling_update.enabled",
+    "rolling_update.max_surge",
+    "rolling_update.max_unavailable",
+    "rolling_update.drain_timeout",
+    "termination_grace_period",
+    "skip_checks",
     "cluster.layout",
     "min_size",
     "max_size",
@@ -46,7 +53,8 @@ const BESIDE_TEMPLATE: [&str; 19] = [
     "cluster.kubernetes_version",
 ];
 /// Those that bear on the launch template, but not on its user data.
-const BESIDE_USER_DATA: [&str; 14] = [
+const BESIDE_USER_DATA: [&str; 15] = [
+    "rolling_update",
     "placement_group",
     "capacity_reservation",
     "cluster.ssh_key_name",
@@ -68,8 +76,7 @@ const BESIDE_USER_DATA: [&str; 14] = [
 pub struct Design {
     pub hardware: Option<Hardware>,
     pub equipment: Equipment,
-    /// Those that have not started, so that no instance can launch yet.
-    pub awaited_reservations: Vec<ReservationId>,
+    pub reservations: Vec<Reservation>,
     pub labels: Option<Labels>,
     pub taints: Option<Taints>,
     pub user_data: Option<String>,
@@ -78,16 +85,26 @@ pub struct Design {
     pub subnets: Option<Vec<Subnet>>,
     pub template: Option<LaunchTemplate>,
     pub scaling_group: Option<ScalingGroup>,
+    /// The user data's essence with the other use of local disks.
+    other_essence: String,
+}
+
+/// What a design takes from earlier applies.
+pub struct Held {
+    pub pins: Pins,
+    /// The group's own security group, if it has been made.
+    pub efa_group: Option<String>,
+    /// The digest of the last `rolling_update.trigger`, which holds until there is another.
+    pub trigger: Option<String>,
 }
 
 impl Design {
-    /// Gathers the facts, checks against them, and renders. `tags` are the user's with the provider's defaults;
-    /// `efa_group` is the group's own security group, if it has been made.
+    /// Gathers the facts, checks against them, and renders. `tags` are the user's with the provider's defaults.
     pub async fn new(
         aws: &Aws,
         draft: &Draft<GroupSpec>,
         tags: Option<&Tags>,
-        (pins, efa_group): (&Pins, Option<&str>),
+        Held { pins, efa_group, trigger }: &Held,
         faults: &mut Faults,
     ) -> Result<Self> {
         let Draft { spec, gaps } = draft;
@@ -102,7 +119,7 @@ impl Design {
         };
         let hardware = hardware.filter(|_| gaps.settled(&["instance_types"]));
         let subnets = node::subnets(aws, node, gaps, faults).await?;
-        let images = node::images(aws, node, gaps, hardware.as_ref(), pins, faults).await?;
+        let images = image::choose(aws, node, gaps, hardware.as_ref(), pins, faults).await?;
         let reservations = node::reservations(aws, node, gaps, hardware.as_ref(), faults).await?;
         let vpc = node::vpc(aws, node, gaps);
         for arn in spec.target_group_arns.iter().filter(|arn| arn.split(':').nth(3) == Some(region)).collect_vec() {
@@ -115,10 +132,18 @@ impl Design {
         }
         if let Some(reservations) = reservations.as_ref().filter(|_| gaps.settled(&["placement_group"])) {
             checks::capacity::reservations_of_group(spec, reservations, faults);
+            checks::capacity::reservations_hold(spec, reservations, faults);
         }
         let Some(hardware) = hardware else { return Ok(Self::default()) };
         let subnets = place(aws, spec, &hardware, subnets.zip(reservations.as_deref()), faults).await?;
         checks::machine::settings(node, &render::node::kubelet(node), &hardware, true, gaps, faults);
+        checks::machine::room_for_pods(node, &hardware.machines, gaps, faults);
+        checks::labels::true_of_every_node(
+            spec,
+            region,
+            subnets.as_deref().filter(|_| gaps.settled(&["capacity_reservation"])),
+            faults,
+        );
         let (equipment, reservations) =
             (hardware.equipment(node.instance_store, spec.efa), reservations.unwrap_or_default());
 
@@ -129,10 +154,12 @@ impl Design {
         );
         let registration = Registration { labels: &labels, taints: &taints };
         let user_data = user_data::for_group(node, equipment, &registration);
+        let other_essence =
+            user_data::for_group(node, Equipment { raid: !equipment.raid, ..equipment }, &registration).essence;
         let image = images.as_ref().and_then(|images| images.values().next()).map(|chosen| &chosen.image);
         let disk = image.and_then(|image| render::node::disks(&node.root_volume, node.os(), image).pop());
         let group_tags = GroupTags::new(
-            node,
+            spec,
             tags.unwrap_or(&node.tags),
             &registration,
             &render::scaling_group::resources(
@@ -157,6 +184,10 @@ impl Design {
         taints
             .iter()
             .for_each(|taint| checks::limits::autoscaler_tag("taints", &taint.key, &taint_tag(&taint.key), faults));
+        if gaps.settled(&["labels", "taints", "name", "os", "efa", "accelerator"]) {
+            checks::group::autoscaler_tags(tags.unwrap_or(&node.tags), "label", label_tags(&labels), faults);
+            checks::group::autoscaler_tags(tags.unwrap_or(&node.tags), "taint", taint_tags(&taints), faults);
+        }
 
         let beside_template = [&BESIDE_TEMPLATE[..], node::unused_cluster_keys(node)].concat();
         let inputs =
@@ -164,14 +195,13 @@ impl Design {
         let template = inputs.map(|(image, tags)| LaunchTemplate {
             efa: hardware.machines.first().filter(|_| spec.efa).map(|machine| Efa {
                 cards: machine.efa_cards.clone(),
-                security_group: efa_group.unwrap_or_default().to_owned(),
+                security_group: efa_group.clone().unwrap_or_default(),
             }),
+            trigger: spec.trigger.clone().or_else(|| trigger.clone()),
             placement_group: spec.placement_group.clone(),
             capacity_block: reservations.iter().find(|found| found.is_block).map(|found| found.id.clone()),
             ..LaunchTemplate::new(node, spec.instance_types.first(), image, &user_data, tags)
         });
-        let has_started =
-            reservations.is_empty() || reservations.iter().any(|found| found.state == ReservationState::Active);
 
         Ok(Self {
             scaling_group: subnets
@@ -179,7 +209,8 @@ impl Design {
                 .and_then(node::ids)
                 .filter(|_| gaps.is_empty() && template.is_some())
                 .map(|subnets| ScalingGroup::new(spec, subnets, &reservations, group_tags)),
-            awaited_reservations: reservations.into_iter().filter(|_| !has_started).map(|found| found.id).collect(),
+            reservations,
+            other_essence,
             equipment,
             labels: gaps.settled(&["labels", "name", "os", "efa"]).then_some(labels),
             taints: gaps.settled(&["taints", "accelerator"]).then_some(taints),
@@ -195,6 +226,28 @@ impl Design {
 
     pub fn image(&self) -> Option<&ChosenImage> {
         self.images.as_ref()?.values().next()
+    }
+
+    /// One that must start before any instance can launch.
+    pub fn awaited_reservation(&self) -> Option<&ReservationId> {
+        let has_started = self.reservations.iter().any(|found| found.state == ReservationState::Active);
+        self.reservations.first().filter(|_| !has_started).map(|found| &found.id)
+    }
+
+    /// As far as it is known.
+    pub fn standard(&self) -> Standard {
+        let machines = self.hardware.iter().flat_map(|hardware| &hardware.machines);
+        let diskless =
+            machines.clone().filter(|machine| machine.local_disk_gb == 0).map(|machine| machine.name.to_string());
+        let other = |template: &LaunchTemplate| {
+            LaunchTemplate { essence: self.other_essence.clone(), ..template.clone() }.node_digest()
+        };
+        Standard {
+            node_digest: self.template.as_ref().map(LaunchTemplate::node_digest),
+            diskless: self.template.as_ref().map(|template| (other(template), diskless.collect())),
+            instance_types: machines.map(|machine| machine.name.to_string()).collect(),
+            subnets: self.scaling_group.iter().flat_map(|group| &group.subnets).map(ToString::to_string).collect(),
+        }
     }
 
     pub fn complete(&self) -> Option<Wanted<'_>> {

@@ -2,15 +2,16 @@
 
 use itertools::Itertools;
 
+use super::ended::Ended;
+use crate::aws::Aws;
 use crate::aws::scaling_group::{self, Group};
-use crate::aws::{Aws, instance};
 use crate::kube::Kube;
 use crate::kube::node::{self, Nodes};
 use crate::lifecycle::boot::Boot;
 use crate::lifecycle::diagnosis::{self, Needs};
-use crate::lifecycle::fleet;
-use crate::reconcile::Result;
+use crate::lifecycle::fleet::{self, Host};
 use crate::reconcile::wait::{self, Poll};
+use crate::reconcile::{Result, few_at_a_time};
 use crate::render::names::mark;
 use crate::spec::ids::NodeSetName;
 
@@ -24,11 +25,22 @@ pub struct Joining<'a> {
     pub name: &'a NodeSetName,
     pub group_name: &'a str,
     pub needs: Needs,
+    pub ended: &'a Ended,
 }
 
 impl Joining<'_> {
     pub async fn nodes(&self) -> Result<Nodes> {
         node::by_instance(&self.kube, &format!("{}={}", mark::GROUP, self.name)).await
+    }
+
+    /// Gives back those of these nodes that a roll or a destroy had begun to drain before it was undone.
+    pub async fn uncordon(&self, hosts: &[Host], nodes: &Nodes) -> Result<()> {
+        let marked = hosts.iter().filter_map(|host| nodes.get(host.id()));
+        let marked = marked.filter(|node| node.was_cordoned_by_provider() || node.is_marked_outdated());
+        let requests = marked
+            .inspect(|node| tracing::info!("uncordoning {}", node.name))
+            .map(|node| node::uncordon(&self.kube, node));
+        few_at_a_time(requests.collect()).await.map(drop)
     }
 
     /// Returns when `count` nodes work, or as many as the group wants by then if that is fewer. It counts
@@ -38,6 +50,7 @@ impl Joining<'_> {
             let Some(group) = scaling_group::find(self.aws, self.group_name).await? else {
                 return Ok(Poll::Waiting(format!("Auto Scaling group {} to appear", self.group_name)));
             };
+            self.ended.release(self.aws, &group).await?;
             let (running, nodes) = tokio::try_join!(fleet::running(self.aws, &group), self.nodes())?;
             let late = running
                 .iter()
@@ -82,7 +95,8 @@ impl Joining<'_> {
             let boot = Boot::of(self.aws, id).await;
             if matches!(boot, Boot::Failed(_)) && listed.template_version != group.launch.version() {
                 tracing::info!("ending {id}, which failed to boot with earlier settings");
-                instance::terminate(self.aws, id).await?;
+                scaling_group::end_instance(self.aws, &group.name, id, false).await?;
+                self.ended.note([id.as_str()]);
             } else {
                 let remedy =
                     "Mend the cause and apply again. If that changes no setting, terminate the instance first.";

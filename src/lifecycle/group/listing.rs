@@ -46,3 +46,11 @@ impl Found {
         Ok(Self { name, template: Some(template.clone()), group: Some(group.clone()), known_version })
     }
 }
+
+/// For the plan of a create: the Auto Scaling group that had the name when this command first looked.
+pub async fn at_start(context: &Context, cluster: &ClusterName, group: &NodeSetName) -> Result<Option<Group>> {
+    let (aws, name) = (&*context.aws, names::of_group(&context.aws.scope.region, cluster, group));
+    let groups =
+        context.groups_at_start.get(cluster.clone(), scaling_group::with_tag(aws, mark::CLUSTER, cluster)).await?;
+    Ok(groups.iter().find(|group| group.name == name && !group.is_being_deleted).cloned())
+}

@@ -2,6 +2,9 @@
 
 mod decide;
 mod design;
+mod emptying;
+mod ended;
+mod foresight;
 mod joining;
 mod listing;
 mod relabel;
@@ -11,11 +14,12 @@ mod surge;
 
 use std::collections::BTreeSet;
 
-pub use self::design::{Design, check_at_apply};
+pub use self::design::{Design, Held, check_at_apply};
+pub use self::foresight::{Disturbed, Losses, Present};
 pub(super) use self::listing::Listing;
-pub use self::running::{Running, hosts};
-pub use self::surge::is_rolling;
-use super::fleet::Standard;
+pub use self::listing::at_start;
+pub use self::running::Running;
+pub use self::surge::{is_rolling, own_size};
 use super::ownership::Marks;
 use crate::aws::Aws;
 use crate::aws::launch_template::{self, Template, Version};
@@ -33,10 +37,6 @@ pub struct Wanted<'a> {
 }
 
 impl Wanted<'_> {
-    pub fn standard(&self) -> Standard {
-        Standard::of(self.template, self.scaling_group)
-    }
-
     pub fn owned(&self) -> Owned {
         Owned {
             tag_keys: self.scaling_group.tags.all().into_keys().collect(),
@@ -61,6 +61,17 @@ impl Found {
     pub(super) async fn named(aws: &Aws, name: String) -> Result<Self> {
         let (template, group) = tokio::try_join!(launch_template::find(aws, &name), scaling_group::find(aws, &name))?;
         Ok(Self { name, template, group, known_version: None })
+    }
+
+    /// With the Auto Scaling group as it is now.
+    pub async fn again(&self, aws: &Aws) -> Result<Self> {
+        let group = scaling_group::find(aws, &self.name).await?;
+        Ok(Self { name: self.name.clone(), template: self.template.clone(), group, known_version: None })
+    }
+
+    /// The Auto Scaling group, if it is this resource's.
+    pub fn own_group(&self, owner: &Uid) -> Option<&Group> {
+        self.lasting_group().filter(|group| carries_uid(&group.tags, owner))
     }
 
     /// The Auto Scaling group, unless it is on its way out.
@@ -158,10 +169,12 @@ impl Found {
     pub async fn converge(&self, aws: &Aws, pass: &Pass, wanted: &Wanted<'_>, held: Option<i64>) -> Result<Version> {
         let (template, group) = self.claim(pass)?;
         let digest = wanted.template.digest();
-        let mut version = self.version(aws, held).await?.filter(|version| version.digest == digest);
+        // An import goes by the source, so that must be right too.
+        let fits = |version: &Version| version.digest == digest && version.image_source == wanted.image_source;
+        let mut version = self.version(aws, held).await?.filter(fits);
         if version.is_none() {
             // An apply that failed or was killed may have got this far.
-            version = self.launched_version(aws).await?.filter(|version| version.digest == digest);
+            version = self.launched_version(aws).await?.filter(fits);
         }
         let version = match version {
             Some(version) => version,
@@ -190,11 +203,19 @@ impl Found {
         Ok(version)
     }
 
+    /// For a create that finds an unfinished group. Should the create that began it still be running, it then gives way.
+    pub async fn take_over(&self, aws: &Aws, attempt: &Uid) -> Result<()> {
+        scaling_group::set_tag(aws, &self.name, mark::ATTEMPT, attempt).await
+    }
+
     /// Marks both objects: a template whose group is being destroyed must not pass for an unfinished create's.
     pub async fn finish(&self, aws: &Aws, template_id: &str, attempt: &Uid) -> Result<()> {
         let finisher = self.marks().finished.unwrap_or_else(|| attempt.clone());
         if !self.lasting_group().is_some_and(|group| group.tags.contains_key(mark::FINISHED)) {
             scaling_group::set_tag(aws, &self.name, mark::FINISHED, &finisher).await?;
+        }
+        if self.marks().attempt.is_some() {
+            scaling_group::remove_tag(aws, &self.name, mark::ATTEMPT).await?;
         }
         if !self.template.as_ref().is_some_and(|template| template.tags.contains_key(mark::FINISHED)) {
             launch_template::set_tag(aws, template_id, mark::FINISHED, &finisher).await?;

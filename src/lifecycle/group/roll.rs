@@ -1,37 +1,49 @@
 //! Replacing a group's outdated nodes, and removing those beyond its size.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
 use itertools::Itertools;
 
 use super::decide::{Candidate, Step, Victim, decide};
 use super::joining::Joining;
 use super::surge;
+use crate::aws::launch_template::Version;
 use crate::aws::scaling_group::{self, Group};
 use crate::kube::node::{self, Nodes};
-use crate::lifecycle::drain::drain;
-use crate::lifecycle::fleet::{self, Fleet, Host, Standard};
+use crate::lifecycle::drain::{Drain, some_of};
+use crate::lifecycle::fleet::{self, Fleet, Standard};
 use crate::reconcile::wait::{self, Poll};
-use crate::reconcile::{Error, Result};
+use crate::reconcile::{Error, Result, few_at_a_time};
+use crate::render::scaling_group::ScalingGroup;
 use crate::spec::group::{Rolling, Size};
+
+/// How many instances are terminated on one look at the group.
+const ENDED_AT_ONCE: usize = 50;
+/// Auto Scaling may answer with its earlier settings for a moment, so others count as someone's edit only after so many looks.
+const LOOKS: u32 = 6;
 
 pub struct Roll<'a> {
     pub joining: &'a Joining<'a>,
     pub fleet: &'a Fleet<'a>,
     pub standard: &'a Standard,
+    /// False when rolling is off, and only what an earlier roll has added beyond the size is to go.
+    pub replaces: bool,
+    /// What this apply has set the group to launch.
+    pub launches: (&'a ScalingGroup, &'a Version),
     pub rolling: Rolling,
     pub size: Size,
 }
 
-/// Whether this apply has launched new nodes, and whether one has worked.
+/// What this apply has seen so far.
 #[derive(Default)]
 struct Trial {
+    /// Whether it has launched new nodes, and whether one has worked.
     has_begun: AtomicBool,
     has_passed: AtomicBool,
+    /// How often in a row the group has had other settings than it gave it.
+    times_changed: AtomicU32,
 }
 
 impl Trial {
@@ -45,8 +57,9 @@ impl Roll<'_> {
         let (Joining { aws, name, .. }, group) = (self.joining, self.group().await?);
         surge::record(aws, &group.name, surge::owed(&group)).await?;
         let (hosts, nodes) = tokio::try_join!(self.fleet.hosts(&group), self.joining.nodes())?;
-        let (outdated, kept): (Vec<_>, Vec<_>) = hosts.into_iter().partition(|host| self.standard.rejects(host));
-        uncordon(self.joining, &kept, &nodes).await?;
+        let (outdated, kept): (Vec<_>, Vec<_>) =
+            hosts.into_iter().partition(|host| self.replaces && self.standard.rejects(host));
+        self.joining.uncordon(&kept, &nodes).await?;
         let trial = Trial::default();
         loop {
             let (step, group) = wait::until(|| self.next_step(&trial)).await?;
@@ -56,7 +69,14 @@ impl Roll<'_> {
                     surge::borrow(aws, &group, more).await?;
                     trial.has_begun.fetch_or(more > 0, Relaxed);
                 }
-                Step::Remove(victims) => self.remove(&victims).await?,
+                Step::Remove(victims) => {
+                    let nodes = self.joining.nodes().await?;
+                    let later = outdated.iter().filter(|host| victims.iter().all(|victim| victim.id != host.id()));
+                    let unmarked =
+                        later.filter_map(|host| nodes.get(host.id())).filter(|node| !node.is_marked_outdated());
+                    few_at_a_time(unmarked.map(|node| node::mark_outdated(&self.joining.kube, node)).collect()).await?;
+                    self.remove(&victims, &nodes).await?;
+                }
                 Step::Done | Step::Wait | Step::AwaitSpare(_) => {
                     surge::set_max(aws, &group, self.size.max).await?;
                     // The tag stays until the last new node works, so that a plan shows a roll that has not finished.
@@ -71,29 +91,47 @@ impl Roll<'_> {
     }
 
     async fn group(&self) -> Result<Group> {
-        let name = self.joining.group_name;
-        scaling_group::find(self.joining.aws, name).await?.filter(|group| !group.is_being_deleted).ok_or_else(|| {
+        let Joining { aws, group_name: name, ended, .. } = self.joining;
+        let group = scaling_group::find(aws, name).await?.filter(|group| !group.is_being_deleted).ok_or_else(|| {
             Error::refused(
                 "",
                 "The group has gone",
                 format!("Auto Scaling group {name} was deleted in mid-roll. Apply again."),
             )
-        })
+        })?;
+        ended.release(aws, &group).await?;
+        Ok(group)
     }
 
     async fn next_step(&self, trial: &Trial) -> Result<Poll<(Step, Group)>> {
         let (Joining { aws, name, needs, .. }, group) = (self.joining, self.group().await?);
+        // Every new node would be outdated, and the roll would never end.
+        if !scaling_group::launches(&group, self.launches.0, self.launches.1) {
+            if trial.times_changed.fetch_add(1, Relaxed) < LOOKS {
+                return Ok(Poll::Waiting(format!("Auto Scaling group {} to show its new settings", group.name)));
+            }
+            let detail = format!(
+                "Someone has changed the launch template version, instance types or subnets of {}, so the roll has stopped. \
+                 To stop it for good, undo the edit in the configuration and apply. To go on, apply again.",
+                group.name
+            );
+            return Err(Error::refused("", "The group was changed during the roll", detail));
+        }
+        trial.times_changed.store(0, Relaxed);
         let (hosts, nodes) = tokio::try_join!(self.fleet.hosts(&group), self.joining.nodes())?;
         let mut candidates = Vec::new();
         for host in &hosts {
-            let (node, is_outdated) = (nodes.get(host.id()), self.standard.rejects(host));
+            let (node, is_old) = (nodes.get(host.id()), self.standard.rejects(host));
             candidates.push(Candidate {
                 id: host.id(),
                 zone: &host.listed.zone,
-                is_outdated,
+                is_outdated: is_old && self.replaces,
                 // An old node owes none of the devices that the new settings bring.
-                works: if is_outdated { needs.is_ready(node) } else { needs.are_met_by(node) },
-                is_cordoned: node.is_some_and(|node| node.was_cordoned_by_provider()),
+                works: if is_old { needs.is_ready(node) } else { needs.are_met_by(node) },
+                goes_first: match self.replaces {
+                    true => node.is_some_and(|node| node.was_cordoned_by_provider()),
+                    false => hosts.iter().all(|other| other.instance.launched_at <= host.instance.launched_at),
+                },
             });
         }
         let is_short = usize::try_from(group.desired).is_ok_and(|desired| hosts.len() < desired);
@@ -125,51 +163,61 @@ impl Roll<'_> {
     }
 
     /// Each is ended as soon as it is empty: the pods of the others may need its successor.
-    async fn remove(&self, victims: &[Victim]) -> Result<()> {
+    async fn remove(&self, victims: &[Victim], nodes: &Nodes) -> Result<()> {
         let (Joining { aws, kube, name, .. }, limit) = (self.joining, self.rolling.drain_timeout);
-        wait::begin_step(
-            &format!("taking {} out of {name}", victims.iter().map(|victim| &victim.id).join(", ")),
-            limit.into(),
-        );
-        let nodes = &self.joining.nodes().await?;
-        let drained = |index: usize| async move {
-            let victim = &victims[index];
-            let Some(node) = nodes.get(&victim.id) else { return Ok(victim) };
-            let Some(obstacle) = drain(aws, kube, (&victim.id, node), limit).await? else { return Ok(victim) };
-            let detail = format!(
-                "{obstacle}.\n\nThe node stays, cordoned. Make room in the budget or stop the pod, and apply again; \
-                 or allow more time with rolling_update {{ drain_timeout }}."
-            );
-            Err(Error::refused("rolling_update.drain_timeout", "A node cannot be drained", detail))
-        };
-        let mut drains: FuturesUnordered<_> = (0..victims.len()).map(drained).collect();
-        while let Some(victim) = drains.next().await {
-            self.end(victim?).await?;
+        let ids = victims.iter().map(|victim| victim.id.clone()).collect_vec();
+        wait::begin_step(&format!("taking {} out of {name}", some_of(&ids)), limit.into());
+        let (registered, unregistered): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| nodes.contains_key(id));
+        self.end(victims, &unregistered).await?;
+        let mut drain = Drain::new(aws, kube, limit);
+        drain.add(registered.into_iter().map(|id| (id.clone(), nodes[&id].clone())).collect()).await?;
+        while !drain.is_done() {
+            let round = drain.round().await?;
+            if !round.drained.is_empty() {
+                self.end(victims, &round.drained).await?;
+                wait::renew(limit.into());
+                drain.renew();
+            } else if let Some(obstacle) = drain.pause(round).await {
+                return Err(cannot_drain(&obstacle));
+            } else if self.joining.ended.are_waiting() {
+                self.group().await?;
+            }
         }
         Ok(())
     }
 
-    async fn end(&self, Victim { id, repays }: &Victim) -> Result<()> {
-        let (aws, group) = (self.joining.aws, self.group().await?);
-        if fleet::running(aws, &group).await?.iter().all(|(listed, _)| listed.id != *id) {
-            wait::begin_step(&format!("{id} has gone by itself"), Duration::ZERO);
-            return Ok(());
+    async fn end(&self, victims: &[Victim], drained: &[String]) -> Result<()> {
+        let Joining { aws, ended, .. } = self.joining;
+        for some in drained.chunks(ENDED_AT_ONCE) {
+            let group = self.group().await?;
+            let running = fleet::running(aws, &group).await?;
+            let is_there = |victim: &&Victim| {
+                some.contains(&victim.id) && running.iter().any(|(listed, _)| listed.id == victim.id)
+            };
+            let with = |repays: bool| {
+                victims
+                    .iter()
+                    .filter(is_there)
+                    .filter(|victim| victim.repays == repays)
+                    .map(|victim| victim.id.as_str())
+                    .collect_vec()
+            };
+            let (repaying, replaced) = (with(true), with(false));
+            if !repaying.is_empty() {
+                surge::repay(aws, &group, self.size, &repaying).await?;
+            }
+            scaling_group::end_instances(aws, &group.name, &replaced, false).await?;
+            // Also those that someone else began to terminate meanwhile.
+            ended.note(some.iter().map(String::as_str));
         }
-        wait::begin_step(&format!("terminating {id}"), Duration::ZERO);
-        match repays {
-            true => surge::repay(aws, &group, self.size, id).await,
-            false => scaling_group::end_instance(aws, &group.name, id, false).await.map(drop),
-        }
+        Ok(())
     }
 }
 
-/// Gives back the nodes that a roll had begun to drain before it was undone.
-pub async fn uncordon(joining: &Joining<'_>, hosts: &[Host], nodes: &Nodes) -> Result<()> {
-    for host in hosts {
-        if let Some(node) = nodes.get(host.id()).filter(|node| node.was_cordoned_by_provider()) {
-            tracing::info!("uncordoning {} ({})", host.id(), node.name);
-            node::uncordon(&joining.kube, node).await?;
-        }
-    }
-    Ok(())
+pub fn cannot_drain(obstacle: &str) -> Error {
+    let detail = format!(
+        "{obstacle}.\n\nThe node stays, cordoned. Make room in the budget or stop the pod, and apply again; \
+         or allow more time with rolling_update {{ drain_timeout }}."
+    );
+    Error::refused("rolling_update.drain_timeout", "A node cannot be drained", detail)
 }

@@ -1,39 +1,54 @@
-//! What a change to a group, or its end, does to the instances that it has.
+//! What a change to a group does to the instances that it has.
 
+use super::ended::Ended;
+use super::foresight::Present;
 use super::joining::Joining;
-use super::roll::{self, Roll};
-use super::{Found, Wanted, relabel, surge};
-use crate::aws::Aws;
-use crate::aws::scaling_group::{self, Group};
-use crate::kube::node;
+use super::relabel::{self, Relabel};
+use super::roll::Roll;
+use super::{Design, Found, Wanted, surge};
+use crate::aws::launch_template::Version;
+use crate::aws::scaling_group::{self, Group, hook};
+use crate::lifecycle::Context;
 use crate::lifecycle::diagnosis::Needs;
-use crate::lifecycle::drain::drain;
-use crate::lifecycle::fleet::{self, Fleet, Standard};
-use crate::lifecycle::{Context, cluster};
-use crate::reconcile::{Pass, Result, all, carries_uid, wait};
-use crate::render::names::mark;
+use crate::lifecycle::fleet::{self, Fleet, Seen};
+use crate::reconcile::{Error, Pass, Result};
+use crate::render::scaling_group::hook_timeout;
 use crate::render::user_data::Registered;
-use crate::spec::duration::Duration;
 use crate::spec::fault::Faults;
 use crate::spec::group::{GroupSpec, Size};
 use crate::spec::hardware::Equipment;
 use crate::spec::ids::Uid;
 
 pub struct Running<'a> {
-    context: &'a Context,
-    spec: &'a GroupSpec,
+    pub(super) context: &'a Context,
+    pub(super) spec: &'a GroupSpec,
     found: &'a Found,
     /// As it was before this apply, if it is the resource's.
-    group: Option<&'a Group>,
+    pub(super) group: Option<&'a Group>,
+    /// The sizes to bring it to.
+    size: Size,
+    pub(super) fleet: Fleet<'a>,
+    ended: Ended,
 }
 
 impl<'a> Running<'a> {
     pub fn new(context: &'a Context, spec: &'a GroupSpec, found: &'a Found, owner: &Uid) -> Self {
-        Self { context, spec, found, group: found.lasting_group().filter(|group| carries_uid(&group.tags, owner)) }
+        let (fleet, ended) = (Fleet::new(&context.aws), Ended::new(hook_timeout(spec) > 0));
+        Self { context, spec, found, group: found.own_group(owner), size: spec.size, fleet, ended }
+    }
+
+    /// `was` are the sizes in the state; `inherited` is the size of the group that a new one replaces.
+    pub fn coming_from(self, was: Option<Size>, inherited: Option<i32>) -> Self {
+        let size = self.spec.size;
+        let size = match self.group {
+            Some(_) => was.map_or(size, |was| size.as_change_from(was)),
+            None => Size { desired: size.desired.or(inherited).map(|desired| size.applied_to(desired)), ..size },
+        };
+        Self { size, ..self }
     }
 
     /// Makes no request.
-    pub fn joining(&self, equipment: Equipment) -> Result<Joining<'a>> {
+    pub fn joining(&self, equipment: Equipment) -> Result<Joining<'_>> {
         let node = &self.spec.node;
         Ok(Joining {
             aws: &self.context.aws,
@@ -41,131 +56,120 @@ impl<'a> Running<'a> {
             name: &node.name,
             group_name: &self.found.name,
             needs: Needs::of(node, equipment),
+            ended: &self.ended,
         })
     }
 
-    /// The size that it had, without what a roll has borrowed.
-    pub fn size_before(&self) -> i32 {
-        self.group.map_or(0, |group| group.desired - surge::owed(group))
+    /// The size that it had, without what a roll has borrowed, and the size that it is to have.
+    pub fn sizes(&self) -> (i32, i32) {
+        let before = self.group.map_or(0, surge::own_size);
+        (before, self.size.applied_to(before))
     }
 
-    /// The sizes to give the group until [`Self::update`] has drained what it is to lose.
-    pub async fn reserve(&self) -> Result<Size> {
-        let Some(group) = self.group else { return Ok(self.spec.size) };
-        let drains = self.spec.rolls && group.counted().next().is_some();
-        let (size, owed) = surge::sizes_for_now(self.spec.size, group.desired, surge::owed(group), drains);
+    /// Before the first write: refuses a roll that the plan did not announce, or that could not finish.
+    pub async fn check(&self, design: &Design, seen: Option<&Seen>) -> Result<()> {
+        let Some(group) = self.group.filter(|_| self.spec.rolls) else { return Ok(()) };
+        let (present, standard) =
+            (Present { group: group.clone(), hosts: self.fleet.hosts(group).await? }, design.standard());
+        if seen.is_some_and(|seen| seen.is_overtaken(&present.hosts, &standard)) {
+            let name = &self.spec.node.name;
+            return Err(Error::out_of_date(&format!(
+                "Nodes of {name} would be replaced because their launch template has been deleted or changed"
+            )));
+        }
+        let (outdated, mut faults) =
+            (present.hosts.iter().filter(|host| standard.rejects(host)).count(), Faults::default());
+        present.check_roll(self.spec, design, present.losses(self.spec, self.size, outdated), &mut faults);
+        if faults.has_errors() { Err(Error::Refused(faults)) } else { Ok(()) }
+    }
+
+    /// Returns the sizes to give the group until [`Self::update`] has drained what it is to lose.
+    pub async fn prepare(&self) -> Result<Size> {
+        let (aws, Some(group)) = (&*self.context.aws, self.group) else { return Ok(self.size) };
+        hook::set_timeout(aws, &group.name, hook_timeout(self.spec)).await?;
+        let drains = (self.spec.rolls || surge::is_rolling(group)) && group.counted().next().is_some();
+        let (size, owed) = surge::sizes_for_now(self.size, group.desired, surge::still_owed(group, self.spec), drains);
         if owed.is_some() || surge::is_rolling(group) {
-            surge::record(&self.context.aws, &group.name, owed.unwrap_or(0)).await?;
+            surge::record(aws, &group.name, owed.unwrap_or(0)).await?;
         }
         Ok(size)
     }
 
-    /// Once the group is as wanted, makes its instances so. `may_be_patched` is for when nodes may have labels that
-    /// neither their own version nor the one that the group launched tells of.
+    /// Once the group is as wanted and launches `version`, makes its instances so. `may_be_patched` is for when nodes
+    /// may have labels that neither their own version nor the one that the group launched tells of.
     pub async fn update(
         &self,
         pass: &Pass,
-        wanted: &Wanted<'_>,
-        equipment: Equipment,
+        design: &Design,
+        (wanted, version): (&Wanted<'_>, &Version),
         may_be_patched: bool,
     ) -> Result<()> {
-        let aws = &*self.context.aws;
+        let (aws, fleet, spec) = (&*self.context.aws, &self.fleet, self.spec);
         if self.group.is_none() {
             return Ok(());
         }
         let Some(group) = scaling_group::find(aws, &self.found.name).await? else { return Ok(()) };
-        let (fleet, joining) = (Fleet::new(aws), self.joining(equipment)?);
-        let hosts = fleet.hosts(&group).await?;
+        let (joining, hosts) = (self.joining(design.equipment)?, fleet.hosts(&group).await?);
         fleet::retag(aws, pass, &hosts, &wanted.scaling_group.tags.propagated).await?;
 
-        let rolling = self.spec.rolling().filter(|_| !hosts.is_empty() || surge::is_rolling(&group));
-        let Some(rolling) = rolling else {
-            if !surge::is_rolling(&group) {
-                return Ok(());
-            }
-            if !hosts.is_empty() {
-                roll::uncordon(&joining, &hosts, &joining.nodes().await?).await?;
-            }
-            return surge::close(aws, &group.name).await;
-        };
-        let (standard, registered) = (wanted.standard(), Registered::read(&wanted.template.user_data));
-        let before = self.found.launched_version(aws).await?.map(|version| Registered::read(&version.user_data));
-        if may_be_patched
-            || hosts.iter().map(relabel::launched_with).chain([before]).flatten().any(|had| had != registered)
-        {
-            relabel::relabel(&joining, &fleet, &standard, &registered).await?;
-        }
-        if surge::is_rolling(&group) || hosts.iter().any(|host| standard.rejects(host)) {
-            let roll = Roll { joining: &joining, fleet: &fleet, standard: &standard, rolling, size: self.spec.size };
-            roll.run().await?;
-        }
-        Ok(())
-    }
-
-    /// Notes a roll that has not finished. `launched` is the version in state.
-    pub async fn survey(&self, pass: &Pass, standard: &Standard, launched: Option<i64>) -> Result<()> {
-        let Some(group) = self.group else { return Ok(()) };
-        if surge::is_rolling(group) {
-            pass.note("a roll has not finished".to_owned());
-        }
-        if self.spec.rolls && group.counted().any(|instance| instance.template_version != launched) {
-            let hosts = Fleet::new(&self.context.aws).hosts(group).await?;
-            if hosts.iter().any(|host| standard.rejects(host)) {
-                pass.note("some nodes are outdated".to_owned());
-            }
-        }
-        Ok(())
-    }
-
-    /// Before a delete, which nothing in the cluster may prevent: what goes wrong there is a warning.
-    pub async fn drain_all(&self, warnings: &mut Faults) -> Result<()> {
-        let (aws, node) = (&*self.context.aws, &self.spec.node);
-        let Some((group, rolling)) = self.group.zip(self.spec.rolling()) else { return Ok(()) };
-        let running = fleet::running(aws, group).await?;
-        if running.is_empty() || cluster::is_gone(aws, &node.cluster).await? {
-            return Ok(());
-        }
-        let limit = rolling.drain_timeout.min(Duration { seconds: self.spec.timeouts.delete.duration.seconds / 2 });
-        let obstacles =
-            match self.drain_within(&running.into_iter().map(|(listed, _)| listed.id).collect::<Vec<_>>(), limit).await
+        let (standard, registered) = (design.standard(), Registered::read(&wanted.template.user_data));
+        let mut needs_roll = surge::is_rolling(&group);
+        if spec.rolls && !hosts.is_empty() {
+            let before = self.found.launched_version(aws).await?.map(|version| Registered::read(&version.user_data));
+            if may_be_patched
+                || hosts.iter().map(relabel::launched_with).chain([before]).flatten().any(|had| had != registered)
             {
-                Err(error) if error.is_from_kubernetes() => vec![error.explained()],
-                outcome => outcome?,
-            };
-        if let Some(first) = obstacles.first() {
-            let detail = format!(
-                "The instances of {} are terminated all the same. Cause: {}.",
-                node.name,
-                first.trim_end_matches('.')
-            );
-            warnings.warn("", "The group was not drained", detail);
+                let drain_timeout = spec.rolling_update.drain_timeout;
+                Relabel { joining: &joining, fleet, standard: &standard, wanted: &registered, drain_timeout }
+                    .run()
+                    .await?;
+                needs_roll |= scaling_group::find(aws, &group.name).await?.is_some_and(|now| surge::is_rolling(&now));
+            }
+            needs_roll |= hosts.iter().any(|host| standard.rejects(host));
+        }
+        if needs_roll {
+            let (launches, rolling) = ((wanted.scaling_group, version), spec.rolling_update);
+            Roll {
+                joining: &joining,
+                fleet,
+                standard: &standard,
+                replaces: spec.rolls,
+                launches,
+                rolling,
+                size: self.size,
+            }
+            .run()
+            .await?;
         }
         Ok(())
     }
 
-    async fn drain_within(&self, instances: &[String], limit: Duration) -> Result<Vec<String>> {
-        let (aws, node, started) = (&*self.context.aws, &self.spec.node, wait::now());
-        let kube = &self.context.kube(&node.cluster.name, &node.cluster.site)?.patient();
-        // All are cordoned first, or pods would move from one to the next.
-        let cordoned = async {
-            let nodes = node::by_instance(kube, &format!("{}={}", mark::GROUP, node.name)).await?;
-            let own: Vec<_> = nodes.into_iter().filter(|(id, _)| instances.contains(id)).collect();
-            all((0..own.len()).map(|index| node::cordon(kube, &own[index].1))).await.map(|_| own)
-        };
-        let nodes = match wait::at_most(limit.into(), cordoned).await {
-            Ok(nodes) => nodes?,
-            Err(awaited) => return Ok(vec![format!("after {limit} the provider was still waiting for {awaited}")]),
-        };
-        let left = Duration { seconds: limit.seconds.saturating_sub(started.abs_diff(wait::now())).max(1) };
-        let drains = (0..nodes.len()).map(|index| drain(aws, kube, (&nodes[index].0, &nodes[index].1), left));
-        Ok(all(drains).await?.into_iter().flatten().collect())
+    /// The last step of an apply.
+    pub async fn release_hooks(&self) -> Result<()> {
+        self.ended.release_all(&self.context.aws, &self.found.name).await
     }
-}
 
-/// For a plan: none if the group is not this resource's.
-pub async fn hosts(aws: &Aws, group_name: &str, owner: &Uid) -> Result<Vec<fleet::Host>> {
-    match scaling_group::find(aws, group_name).await?.filter(|group| carries_uid(&group.tags, owner)) {
-        Some(group) => Fleet::new(aws).hosts(&group).await,
-        None => Ok(Vec::new()),
+    /// Notes a roll that has not finished. `version` is the one in the state.
+    pub async fn survey(&self, pass: &Pass, design: &Design, version: &Version) -> Result<Option<Seen>> {
+        let (Some(group), standard) = (self.group, design.standard()) else { return Ok(None) };
+        if surge::is_rolling(group) {
+            pass.note("a roll or a drain has not finished".to_owned());
+        }
+        let fits = |listed: &scaling_group::Instance| {
+            (&listed.template_id, listed.template_version) == (&version.template_id, Some(version.number))
+                && standard.instance_types.contains(&listed.instance_type)
+                && group.zones.contains(&listed.zone)
+        };
+        let hosts = if group.counted().all(fits) { Vec::new() } else { self.fleet.hosts(group).await? };
+        if self.spec.rolls && hosts.iter().any(|host| standard.rejects(host)) {
+            pass.note("some nodes are outdated".to_owned());
+        }
+        let node_digests =
+            [Some(version.node_digest.clone()), standard.node_digest, standard.diskless.map(|(digest, _)| digest)];
+        let node_digests = node_digests.into_iter().flatten().collect();
+        Ok(Some(Seen {
+            outdated: hosts.iter().filter(|host| !host.has_digest_among(&node_digests)).count(),
+            node_digests,
+        }))
     }
 }

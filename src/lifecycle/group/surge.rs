@@ -8,7 +8,7 @@ use crate::aws::Aws;
 use crate::aws::scaling_group::{self, Group};
 use crate::reconcile::Result;
 use crate::render::names::mark;
-use crate::spec::group::Size;
+use crate::spec::group::{GroupSpec, Size};
 
 pub fn is_rolling(group: &Group) -> bool {
     group.tags.contains_key(mark::SURGE)
@@ -19,6 +19,17 @@ pub fn owed(group: &Group) -> i32 {
     let has_gone = |id: &str| group.counted().all(|instance| instance.id != id);
     let count = group.tags.get(mark::SURGE).map_or(0, |tag| read(tag, group.max, has_gone));
     count.min(group.desired - group.min).max(0)
+}
+
+/// The desired size, without what a roll has borrowed.
+pub fn own_size(group: &Group) -> i32 {
+    group.desired - owed(group)
+}
+
+/// What a group still owes under new settings. With rolling turned off it keeps what it has borrowed, as far as its
+/// sizes allow, so that no node need go.
+pub fn still_owed(group: &Group, spec: &GroupSpec) -> i32 {
+    if spec.rolls || spec.size.desired.is_some() { owed(group) } else { 0 }
 }
 
 fn read(tag: &str, max: i32, has_gone: impl Fn(&str) -> bool) -> i32 {
@@ -39,7 +50,7 @@ pub fn surplus(group: &Group, size: Size) -> i32 {
 /// The sizes to give a group now, and how many instances it then owes if it has any to lose. With `drains` it keeps
 /// those for the roll, because Auto Scaling would end them with their pods on them.
 pub fn sizes_for_now(wanted: Size, desired: i32, owed: i32, drains: bool) -> (Size, Option<i32>) {
-    let size = wanted.desired.unwrap_or((desired - owed).min(wanted.max).max(wanted.min));
+    let size = wanted.applied_to(desired - owed);
     if !drains || size >= desired {
         return (Size { desired: wanted.desired.or((owed > 0).then_some(size)), ..wanted }, None);
     }
@@ -70,15 +81,20 @@ pub async fn borrow(aws: &Aws, group: &Group, more: i32) -> Result<()> {
     record(aws, &group.name, after).await
 }
 
-/// Ends an instance and has none launched in its place, unless an autoscaler has lowered the size meanwhile.
-pub async fn repay(aws: &Aws, group: &Group, size: Size, instance: &str) -> Result<()> {
-    let (name, before, has_surplus) = (&group.name, owed(group), surplus(group, size) > 0);
-    if has_surplus || before == 0 {
-        scaling_group::end_instance(aws, name, instance, has_surplus).await?;
-    } else {
-        write(aws, name, &format!("{before} {} gone {instance}", before - 1)).await?;
-        let is_repaid = scaling_group::end_instance(aws, name, instance, true).await?;
-        record(aws, name, before - i32::from(is_repaid)).await?;
+/// Ends instances and has none launched in their place, unless an autoscaler has lowered the size meanwhile.
+pub async fn repay(aws: &Aws, group: &Group, size: Size, instances: &[&str]) -> Result<()> {
+    let name = &group.name;
+    let (beyond_size, borrowed) = instances.split_at(instances.len().min(surplus(group, size).unsigned_abs() as usize));
+    scaling_group::end_instances(aws, name, beyond_size, true).await?;
+    for instance in borrowed {
+        let before = scaling_group::find(aws, name).await?.map_or(0, |now| owed(&now));
+        if before == 0 {
+            scaling_group::end_instance(aws, name, instance, false).await?;
+        } else {
+            write(aws, name, &format!("{before} {} gone {instance}", before - 1)).await?;
+            let is_repaid = scaling_group::end_instance(aws, name, instance, true).await?;
+            record(aws, name, before - i32::from(is_repaid)).await?;
+        }
     }
     // Or an autoscaler would fill the room again for the pods that were evicted.
     match scaling_group::find(aws, name).await? {

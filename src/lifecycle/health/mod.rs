@@ -5,8 +5,10 @@ mod nodes;
 
 use super::record::Record;
 use super::{Context, cluster};
+use crate::aws::scaling_group;
 use crate::kube::node;
 use crate::reconcile::{Error, Result, wait};
+use crate::render::names::mark;
 use crate::spec::duration::Duration;
 use crate::spec::health::{Ailment, Problem};
 use crate::spec::ids::ClusterName;
@@ -17,8 +19,12 @@ pub async fn check(context: &Context, name: &ClusterName, grace: Duration) -> Re
     let (record, site) = cluster::look_up(aws, name).await?;
     let kube = context.kube(name, &site)?;
     let examination = Examination { context, kube: &kube, name, record: &record, grace };
-    let mut problems = examination.launches().await?;
-    let inside = async { examination.nodes(&node::by_instance(&kube, "").await?).await };
+    let groups = scaling_group::with_tag(aws, mark::CLUSTER_UID, &record.uid).await?;
+    let mut problems = examination.launches(&groups).await?;
+    let inside = async {
+        let nodes = node::by_instance(&kube, "").await?;
+        Ok::<_, Error>([examination.nodes(&nodes).await?, nodes::cordoned(&groups, &nodes)].concat())
+    };
     let is_reachable = match inside.await {
         Ok(found) => {
             problems.extend(found);

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use super::Examination;
 use crate::aws::instance::{self, Instance};
-use crate::aws::scaling_group;
+use crate::aws::scaling_group::Group;
 use crate::kube::karpenter::{self, Unready};
 use crate::kube::node::Nodes;
 use crate::lifecycle::boot::Boot;
 use crate::lifecycle::diagnosis::{self, Needs};
 use crate::reconcile::Result;
-use crate::render::names::mark;
+use crate::render::names::{EXCLUDED_LABEL, mark};
 use crate::spec::health::{Ailment, Problem};
 use crate::spec::requirement::key;
 
@@ -18,9 +18,9 @@ use crate::spec::requirement::key;
 const CONSOLES_READ: usize = 20;
 
 impl Examination<'_> {
-    pub(super) async fn launches(&self) -> Result<Vec<Problem>> {
+    pub(super) async fn launches(&self, groups: &[Group]) -> Result<Vec<Problem>> {
         let (aws, mut problems) = (&*self.context.aws, Vec::new());
-        for group in scaling_group::with_tag(aws, mark::CLUSTER_UID, &self.record.uid).await? {
+        for group in groups {
             if !group.is_being_deleted
                 && usize::try_from(group.desired).is_ok_and(|desired| group.counted().count() < desired)
             {
@@ -63,6 +63,26 @@ impl Examination<'_> {
         }
         Ok(problems)
     }
+}
+
+/// The nodes that a roll or a destroy has cordoned, and that their groups still count.
+pub(super) fn cordoned(groups: &[Group], nodes: &Nodes) -> Vec<Problem> {
+    let remedy = format!(
+        "Unless an apply or a destroy is running, apply again. If the plan is empty, run `kubectl uncordon`, and take off the \
+         label {EXCLUDED_LABEL} and the annotation {}.",
+        mark::CORDONED
+    );
+    let mut problems = Vec::new();
+    for (group, name) in groups.iter().filter_map(|group| Some((group, group.tags.get(mark::GROUP)?))) {
+        for listed in group.counted().filter(|_| !group.is_being_deleted && !group.tags.contains_key(mark::MEMBER)) {
+            if let Some(node) = nodes.get(&listed.id).filter(|node| node.was_cordoned_by_provider()) {
+                let cause =
+                    format!("({}) takes no pods: a roll or a destroy has cordoned it, and has not finished", node.name);
+                problems.push(Problem::new(Ailment::Cordoned, format!("{} (group {name})", listed.id), cause, &remedy));
+            }
+        }
+    }
+    problems
 }
 
 /// `None` for a member.

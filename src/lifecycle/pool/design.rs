@@ -4,13 +4,14 @@ use serde_json::{Value, json};
 
 use crate::aws::{Aws, catalog, instance_profile};
 use crate::checks;
-use crate::lifecycle::node::{self, Images};
+use crate::lifecycle::image::{self, Images};
+use crate::lifecycle::node;
 use crate::reconcile::Result;
 use crate::render::names::{self, mark};
 use crate::render::user_data::{self, Registration};
 use crate::render::{self, node_class, node_pool};
 use crate::spec::fault::{Draft, Faults};
-use crate::spec::hardware::Hardware;
+use crate::spec::hardware::{Equipment, Hardware, InstanceStore};
 use crate::spec::image::{ImageSource, Os, Pins};
 use crate::spec::label::Labels;
 use crate::spec::pool::PoolSpec;
@@ -18,7 +19,8 @@ use crate::spec::tags::Tags;
 use crate::spec::taint::Taints;
 
 /// The attributes that have no bearing on the NodePool, and those that have none on the EC2NodeClass.
-const BESIDE_POOL: [&str; 18] = [
+const BESIDE_POOL: [&str; 19] = [
+    "skip_checks",
     "instance_store",
     "cluster",
     "image",
@@ -38,7 +40,8 @@ const BESIDE_POOL: [&str; 18] = [
     "wait_for_ready",
     "timeouts",
 ];
-const BESIDE_CLASS: [&str; 13] = [
+const BESIDE_CLASS: [&str; 14] = [
+    "skip_checks",
     "cluster.endpoint",
     "cluster.ssh_key_name",
     "labels",
@@ -83,13 +86,23 @@ pub struct Design {
     pub node_class: Option<Value>,
 }
 
+/// What a design takes from earlier applies, so as not to have Karpenter replace nodes for nothing.
+#[derive(Default)]
+pub struct Applied {
+    pub pins: Pins,
+    pub user_data: Option<String>,
+    /// The class leaves local disks alone: by default, or because `instance_store` said so.
+    pub lacks_raid: bool,
+    pub refused_raid: bool,
+}
+
 impl Design {
-    /// Gathers the facts, checks against them, and renders. It never asks Kubernetes. `applied` is the user data in state.
+    /// Gathers the facts, checks against them, and renders. It never asks Kubernetes.
     pub async fn new(
         aws: &Aws,
         draft: &Draft<PoolSpec>,
         tags: Option<&Tags>,
-        (pins, applied): (&Pins, Option<&str>),
+        applied: &Applied,
         faults: &mut Faults,
     ) -> Result<Self> {
         let Draft { spec, gaps } = draft;
@@ -113,7 +126,7 @@ impl Design {
         if let Some(subnets) = &subnets {
             checks::pool::selector_terms(subnets.len(), faults);
         }
-        let images = node::images(aws, node, gaps, hardware.as_ref(), pins, faults).await?;
+        let images = image::choose(aws, node, gaps, hardware.as_ref(), &applied.pins, faults).await?;
         let reservations = node::reservations(aws, node, gaps, hardware.as_ref(), faults).await?;
         let Some(hardware) = hardware else { return Ok(Self::default()) };
         checks::machine::settings(node, &render::node::kubelet(node), &hardware, false, gaps, faults);
@@ -127,11 +140,11 @@ impl Design {
             checks::capacity::reservations_have_subnets(reservations.as_deref().unwrap_or_default(), subnets, faults);
         }
         let (equipment, subnets) =
-            (hardware.equipment(node.instance_store, false), subnets.and_then(|subnets| node::ids(&subnets)));
+            (equipment(draft, &hardware, applied, faults), subnets.and_then(|subnets| node::ids(&subnets)));
 
         let labels = render::node::labels(node, hardware.accelerator);
         let taints = render::node::taints(node, hardware.accelerator, &spec.startup_taints);
-        let user_data = user_data::for_pool(node, equipment, applied);
+        let user_data = user_data::for_pool(node, equipment, applied.user_data.as_deref());
         let registered = json!([labels, Vec::from_iter(taints.iter().chain(spec.startup_taints.iter()))]).to_string();
         let is_custom = node.os() == Os::Ubuntu;
         let added = if is_custom { 0 } else { registered.len() + KARPENTER_USER_DATA_BYTES };
@@ -150,7 +163,7 @@ impl Design {
         let node_class = inputs.map(|((images, subnets), tags)| {
             let chosen: Vec<_> = images.values().map(|chosen| &chosen.image).collect();
             let mut manifest = node_class::manifest(node, equipment, &chosen, &subnets, &user_data, tags);
-            manifest["metadata"]["annotations"][mark::IMAGE_PINS] = json!(node::pins(images)).to_string().into();
+            manifest["metadata"]["annotations"][mark::IMAGE_PINS] = json!(image::pins(images)).to_string().into();
             if let Some(name) = node.image.as_ref().filter(|image| !matches!(image, ImageSource::Id(_))) {
                 manifest["metadata"]["annotations"][mark::IMAGE_NAME] = name.to_string().into();
             }
@@ -166,4 +179,25 @@ impl Design {
             node_class,
         })
     }
+}
+
+/// Karpenter replaces every node when the use of local disks changes, even those that have none. So by default a pool
+/// stripes them whatever its types are today, and one that was made without goes on without.
+fn equipment(
+    Draft { spec, gaps }: &Draft<PoolSpec>,
+    hardware: &Hardware,
+    applied: &Applied,
+    faults: &mut Faults,
+) -> Equipment {
+    let (node, by_types) = (&spec.node, hardware.equipment(None, false));
+    let raid = match node.instance_store {
+        Some(chosen) => chosen == InstanceStore::Raid0,
+        None => !applied.lacks_raid || (applied.refused_raid && by_types.raid),
+    };
+    if raid {
+        checks::machine::room_for_pods(node, &hardware.machines, gaps, faults);
+    } else if by_types.raid && node.instance_store.is_none() && gaps.settled(&["instance_store", "name"]) {
+        checks::machine::unused_disks(node, gaps, faults);
+    }
+    Equipment { raid, ..by_types }
 }

@@ -79,6 +79,10 @@ impl Live {
         self.class.as_ref()?.text("/spec/userData")
     }
 
+    pub fn lacks_raid(&self) -> bool {
+        self.class.as_ref().is_some_and(|class| class.text("/spec/instanceStorePolicy").is_none())
+    }
+
     /// All is spelled out. What no setting can say shows in a plan, as a change to the manifests.
     pub fn settings(&self, cluster: &ClusterRef) -> Value {
         let notes = Notes::default();

@@ -5,7 +5,7 @@ mod import;
 
 use serde_json::Value;
 
-pub use self::design::Design;
+pub use self::design::{Applied, Design};
 pub use self::import::Live;
 use super::Context;
 use super::ownership::Marks;
@@ -21,8 +21,20 @@ use crate::spec::cluster_ref::ClusterRef;
 use crate::spec::ids::Uid;
 use crate::spec::node::NodeSpec;
 use crate::spec::requirement::key;
+use crate::spec::tags::Tags;
 
-/// From EC2, because a plan never asks Kubernetes.
+/// For the plan of a create: the labels and annotations of the NodePool that had the name when this command first looked.
+/// `None` also if Kubernetes cannot be asked, since the apply looks again.
+pub async fn at_start(context: &Context, NodeSpec { cluster, name, .. }: &NodeSpec) -> Option<Tags> {
+    let list = async {
+        let pools = object::list(&context.kube(&cluster.name, &cluster.site)?, karpenter::NODE_POOLS, "").await?;
+        let lasting = pools.iter().filter(|pool| !pool.is_being_deleted());
+        Ok(lasting.filter_map(|pool| Some((pool.text("/metadata/name")?.to_owned(), pool.marks()))).collect())
+    };
+    context.pools_at_start.get(cluster.name.clone(), list).await.ok()?.get(&**name).cloned()
+}
+
+/// From EC2, so that a plan can tell without Kubernetes.
 pub async fn count_nodes(aws: &Aws, node: &NodeSpec) -> Result<usize> {
     let cluster_tag = names::kubernetes_tag(&node.cluster.name);
     let is_own = |found: &&Instance| found.tags.contains_key(&cluster_tag);

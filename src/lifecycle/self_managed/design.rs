@@ -7,7 +7,7 @@ use crate::aws::vpc::lent;
 use crate::aws::{Aws, bucket, catalog};
 use crate::checks::layout::Surroundings;
 use crate::checks::{self, foundation, layout};
-use crate::lifecycle::node::{self, Images};
+use crate::lifecycle::image::{self, Images};
 use crate::reconcile::Result;
 use crate::render::control_plane_role;
 use crate::render::member::{self, Members, Seat};
@@ -173,7 +173,7 @@ async fn member_images(
     }
     let (node, hardware) =
         (member::as_node(cluster, &settings.control_plane), hardware.filter(|_| gaps.settled(&["kubernetes_version"])));
-    let images = node::images(aws, &node, &gaps.under("control_plane"), hardware.as_ref(), pins, &mut inner).await?;
+    let images = image::choose(aws, &node, &gaps.under("control_plane"), hardware.as_ref(), pins, &mut inner).await?;
     faults.extend_under("control_plane", &[("instance_types", "instance_type"), ("os", "image")], inner);
     Ok(images)
 }

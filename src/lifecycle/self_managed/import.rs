@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{addons, members};
 use crate::aws::vpc::security_group;
 use crate::aws::{self, Aws};
-use crate::lifecycle::node::{self, Images};
+use crate::lifecycle::image::{self, Images};
 use crate::lifecycle::record::Ledger;
 use crate::lifecycle::{Context, access};
 use crate::reconcile::Result;
@@ -52,7 +52,7 @@ pub async fn from_aws(aws: &Aws, cluster: &ClusterRef, ledger: &Ledger) -> Resul
         };
         merge(&mut settings, cluster::members(&template, &ledger.etcd_disk));
         let (node, images) =
-            (NodeSpec { cluster: cluster.clone(), ..NodeSpec::default() }, node::image_of(aws, &version).await?);
+            (NodeSpec { cluster: cluster.clone(), ..NodeSpec::default() }, image::of_version(aws, &version).await?);
         for chosen in images.values() {
             settings["control_plane"]["image"] =
                 translate::image::settings(&node, Default::default(), &chosen.image, &chosen.source)["image"].take();

@@ -25,9 +25,9 @@ pub use self::design::Design;
 use self::standing::Plane;
 pub use self::teardown::teardown;
 use super::boot::Boot;
-use super::node::ChosenImage;
+use super::image::ChosenImage;
 use super::record::{Built, Ledger, Record};
-use super::{Context, access, device_plugins, karpenter};
+use super::{Context, access, device_plugins, karpenter, termination_handler};
 use crate::aws::{self, Aws};
 use crate::kube::Kube;
 use crate::reconcile::{Pass, Result, all, wait};
@@ -159,7 +159,11 @@ impl Cluster<'_> {
         access::grant(&kube, pass, &admins).await?;
         orders::reconcile_version(&kube, pass, built.site.version).await?;
         device_plugins::reconcile(&context.aws, &kube, pass, self.spec).await?;
+        termination_handler::reconcile(&kube, pass, self.spec).await?;
         addons::reconcile(&kube, pass, &releases, &self.spec.mirrors).await?;
+        if pass.repairs() && !render::termination_handler::is_wanted(self.spec) {
+            termination_handler::remove(&kube, &pass.owner, self.spec).await?;
+        }
         let schedule = self.settings.backup.as_ref().map(|backup| backup.schedule(&self.spec.name));
         orders::reconcile_backups(&kube, pass, schedule.as_ref()).await?;
         // Last, because the provider may be taking away its own access.

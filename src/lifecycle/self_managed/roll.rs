@@ -11,7 +11,7 @@ use super::standing::{Plane, Standing};
 use super::{orders, waits};
 use crate::aws::scaling_group;
 use crate::kube::{agent, node};
-use crate::lifecycle::drain::drain;
+use crate::lifecycle::drain::Drain;
 use crate::lifecycle::fleet;
 use crate::reconcile::{Pass, Result, all, wait};
 use crate::spec::duration::Duration;
@@ -124,7 +124,14 @@ async fn replace(plane: Plane<'_>, pass: &Pass, (member, task): (&Member<'_>, Ta
 async fn empty<'a>(plane: Plane<'a>, index: usize, others: &[usize]) -> Result<Standing<'a>> {
     let standing = waits::able_to_spare(plane, index, others).await?;
     let Some((instance, node)) = standing.instance(index).zip(standing.node(index)) else { return Ok(standing) };
-    if let Some(obstacle) = drain(plane.aws, &plane.kube.clone().patient(), (&instance.id, node), DRAIN).await? {
+    let kube = plane.kube.clone().patient();
+    let mut drain = Drain::new(plane.aws, &kube, DRAIN);
+    let drained = async {
+        drain.add(vec![(instance.id.clone(), node.clone())]).await?;
+        drain.finish().await
+    };
+    let outcome = wait::at_most(DRAIN.into(), drained).await;
+    if let Some(obstacle) = outcome.unwrap_or_else(|awaited| Ok(Some(format!("it was still waiting for {awaited}"))))? {
         tracing::info!("going on, though {obstacle}");
     }
     waits::able_to_spare(plane, index, others).await

@@ -52,8 +52,11 @@ impl Resource<()> for Unruly {
     fn validate(&self, _: &Value) -> Diagnostics {
         panic!("in validate")
     }
-    async fn plan(&self, (): &(), _: &Call, _: Option<&Object>, _: &Value) -> Outcome<Plan> {
+    async fn plan(&self, (): &(), _: &Call, _: Prior<'_>, _: &Value) -> Outcome<Plan> {
         panic!("in plan")
+    }
+    async fn plan_delete(&self, (): &(), _: &Call, _: &Object) -> Outcome<()> {
+        panic!("in plan_delete")
     }
     async fn apply(&self, (): &(), call: &Call, _: Option<&Value>, planned: &Object) -> Outcome<Object> {
         call.checkpoint(planned.clone());
@@ -63,7 +66,7 @@ impl Resource<()> for Unruly {
             _ => Ok(planned.clone()),
         }
     }
-    async fn delete(&self, (): &(), _: &Call, _: &Object) -> Outcome<()> {
+    async fn delete(&self, (): &(), _: &Call, _: &Object, _: Option<&[u8]>) -> Outcome<()> {
         panic!("in delete")
     }
     async fn read(&self, (): &(), _: &Call, _: &Object) -> Outcome<Option<Object>> {

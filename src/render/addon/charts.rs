@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::Setting;
-use crate::render::names::{CONTROL_PLANE_LABEL, mark};
-use crate::render::registry;
+use crate::render::names::CONTROL_PLANE_LABEL;
+use crate::render::{registry, termination_handler};
 use crate::spec::addon::AddonName;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -162,17 +162,15 @@ fn ebs_csi(setting: &Setting) -> Value {
     })
 }
 
-/// Only for groups: Karpenter drains its own nodes.
 fn termination_handler(setting: &Setting) -> Value {
-    let in_groups = json!([{ "matchExpressions": [{ "key": mark::GROUP, "operator": "Exists" }] }]);
     json!({
-        "image": { "repository": setting.image("public.ecr.aws/aws-ec2/aws-node-termination-handler") },
+        "image": { "repository": setting.image(termination_handler::REPOSITORY) },
         "enableSqsTerminationDraining": false,
+        "enableASGLifecycleDraining": true,
+        "excludeFromLoadBalancers": true,
         "useHostNetwork": true,
         "dnsPolicy": "Default",
-        "daemonsetAffinity": {
-            "nodeAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": { "nodeSelectorTerms": in_groups } },
-        },
+        "daemonsetAffinity": termination_handler::on_groups(),
     })
 }
 

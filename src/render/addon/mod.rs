@@ -47,8 +47,12 @@ pub fn applicable(spec: &ClusterSpec, cni: Cni) -> Vec<AddonName> {
         Cni::AwsVpc => Some(AddonName::VpcCni),
         Cni::None => None,
     };
-    let always = [AddonName::CloudController, AddonName::EbsCsi, AddonName::TerminationHandler];
-    network.into_iter().chain(always).chain(spec.karpenter.as_ref().map(|_| AddonName::Karpenter)).collect()
+    let handler = spec.termination_handler.then_some(AddonName::TerminationHandler);
+    let karpenter = spec.karpenter.as_ref().map(|_| AddonName::Karpenter);
+    [network, Some(AddonName::CloudController), Some(AddonName::EbsCsi), handler, karpenter]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 /// For each add-on, its releases in the order of installation.

@@ -13,7 +13,16 @@ use crate::spec::node::NodeSpec;
 const NODE_CONFIG: &str = "application/node.eks.aws";
 
 pub fn render(node: &NodeSpec, equipment: Equipment, registration: Option<&Registration>) -> String {
-    let mut parts = Vec::from_iter(node.pre_join_script.as_ref().map(Part::script));
+    archive(node.pre_join_script.as_ref().map(Part::guarded_script), node, equipment, registration)
+}
+
+/// Only what the settings decide, so that a change to the script's guard replaces no node.
+pub fn unguarded(node: &NodeSpec, equipment: Equipment, registration: Option<&Registration>) -> String {
+    archive(node.pre_join_script.as_ref().map(Part::script), node, equipment, registration)
+}
+
+fn archive(script: Option<Part>, node: &NodeSpec, equipment: Equipment, registration: Option<&Registration>) -> String {
+    let mut parts = Vec::from_iter(script);
     if let Some(ExtraUserData::NodeConfig(spec)) = &node.extra_user_data {
         parts.push(node_config(spec));
     }

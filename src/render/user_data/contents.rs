@@ -29,7 +29,7 @@ impl Contents {
             } else if start.starts_with("#cloud-config") {
                 contents.cloud_configs.push(body);
             } else if start.starts_with("#!") {
-                contents.scripts.push(mime::decoded_script(&body).unwrap_or(body));
+                contents.scripts.push(mime::decoded_script(&body));
             } else if let Ok(document) = body.parse() {
                 contents.toml = Some(document);
             } else {

@@ -4,10 +4,12 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use itertools::Itertools;
 
+use crate::spec::digest;
 use crate::spec::script::Script;
 
 const BOUNDARY: &str = "kcluster-part";
 const RUN_ENCODED: &str = include_str!("run-encoded.sh");
+const GUARD: &str = include_str!("guard-script.sh");
 
 /// No line of the body begins with `--`, so it can hold neither this boundary nor the one that Karpenter
 /// frames it with again.
@@ -30,6 +32,12 @@ impl Part {
         Self { content_type: "text/x-shellscript; charset=\"us-ascii\"", body }
     }
 
+    /// The same, within a script that keeps the kubelet from starting if it fails.
+    pub fn guarded_script(script: &Script) -> Self {
+        let part = Self::script(script);
+        Self { body: guarded(&part.body), ..part }
+    }
+
     /// Only for user data that Karpenter passes on untouched.
     pub fn cloud_config(text: &str) -> Self {
         match is_plain(text) {
@@ -40,6 +48,11 @@ impl Part {
             },
         }
     }
+}
+
+/// The digest is a line that the script cannot hold.
+fn guarded(script: &str) -> String {
+    GUARD.replace("@END@", &format!("END_{}", &digest(script)[..16])).replacen("@SCRIPT@\n", script, 1)
 }
 
 fn is_plain(text: &str) -> bool {
@@ -74,10 +87,14 @@ pub fn bodies(text: &str) -> Vec<Option<String>> {
     text.split(&delimiter).skip(1).take_while(|part| !part.starts_with("--")).map(body).collect()
 }
 
-/// Undoes [`Part::script`].
-pub fn decoded_script(body: &str) -> Option<String> {
-    let (before, after) = RUN_ENCODED.split_once("@SCRIPT@")?;
-    decoded(body.strip_prefix(before)?.strip_suffix(after)?)
+/// Undoes [`Part::script`] and [`Part::guarded_script`].
+pub fn decoded_script(body: &str) -> String {
+    let inside =
+        pattern!(r"(?s)<<'END_[0-9a-f]{16}'\n(.*\n)END_[0-9a-f]{16}\n").captures(body).and_then(|found| found.get(1));
+    let body = inside.map(|inside| inside.as_str()).filter(|inside| guarded(inside) == body).unwrap_or(body);
+    let encoded =
+        RUN_ENCODED.split_once("@SCRIPT@").and_then(|(before, after)| body.strip_prefix(before)?.strip_suffix(after));
+    encoded.and_then(decoded).unwrap_or_else(|| body.to_owned())
 }
 
 fn decoded(base64: &str) -> Option<String> {

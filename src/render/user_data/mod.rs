@@ -38,16 +38,22 @@ pub fn for_group(node: &NodeSpec, equipment: Equipment, registration: &Registrat
     let bare = Registration { labels: &Labels::new(), taints: &Taints::default() };
     let essence = match node.os() {
         Os::Ubuntu => ubuntu::essence(node, equipment),
-        Os::Al2023 | Os::Bottlerocket => digest(&render(node, equipment, Some(&bare))),
+        Os::Al2023 => digest(&al2023::unguarded(node, equipment, Some(&bare))),
+        Os::Bottlerocket => digest(&render(node, equipment, Some(&bare))),
     };
     UserData { text: render(node, equipment, Some(registration)), essence }
 }
 
 /// For EKS's images only what the user adds, so often nothing: Karpenter writes the rest itself.
 ///
-/// Karpenter replaces nodes at any change, so `applied` is kept if it differs only in the boot program.
+/// Karpenter replaces nodes at any change, so `applied` is kept if it differs only in the boot program, or in
+/// lacking the script's guard.
 pub fn for_pool(node: &NodeSpec, equipment: Equipment, applied: Option<&str>) -> String {
-    let is_current = |applied: &&str| node.os() == Os::Ubuntu && applied.contains(&ubuntu::stamp(node, equipment));
+    let is_current = |applied: &&str| match node.os() {
+        Os::Ubuntu => applied.contains(&ubuntu::stamp(node, equipment)),
+        Os::Al2023 => **applied == al2023::unguarded(node, equipment, None),
+        Os::Bottlerocket => false,
+    };
     applied.filter(is_current).map_or_else(|| render(node, equipment, None), str::to_owned)
 }
 

@@ -29,6 +29,12 @@ impl Registered {
             .unwrap_or_default()
     }
 
+    /// Each `NoExecute` taint that `had` lacks, as its key and value.
+    pub fn evicting_taints(&self, had: &Self) -> Vec<(String, String)> {
+        let added = self.taints.iter().filter(|(slot, value)| had.taints.get(*slot) != Some(value));
+        added.filter_map(|(slot, value)| Some((slot.strip_suffix(":NoExecute")?.to_owned(), value.clone()))).collect()
+    }
+
     fn of_al2023(kubelet: &Value) -> Self {
         let flag = kubelet["flags"][0].as_str().and_then(|flag| flag.strip_prefix("--node-labels="));
         let pairs = flag.unwrap_or_default().split(',').filter_map(|pair| pair.split_once('='));

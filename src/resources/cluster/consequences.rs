@@ -55,13 +55,14 @@ pub async fn warn(
             true => "The API is down for the minutes that this takes. Pods keep running, and the data stays.",
             false => "They go one at a time, each only while the others are well. The data stays.",
         };
+        // The planned name may be unknown, and cannot be another.
+        let name = prior.get("name").as_str().unwrap_or_default();
         let detail = format!(
-            "{} of {} will be replaced, {}. {effect}",
+            "{} of {name} will be replaced, {}. {effect}",
             share(count, size, "member", is_certain),
-            spec.name,
             because(&causes)
         );
-        faults.warn("", "Members will be replaced", detail);
+        faults.warn("", format!("Members of {name} will be replaced"), detail);
     }
     Ok(())
 }

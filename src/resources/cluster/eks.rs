@@ -1,7 +1,7 @@
 //! Plan, apply and refresh of a `kcluster` that attaches to EKS.
 
 use super::outputs::Outputs;
-use super::ref_of;
+use super::{WHAT, finish, ref_of};
 use crate::lifecycle::cluster::eks::{self, Cluster};
 use crate::lifecycle::record::Record;
 use crate::lifecycle::{self, Context};
@@ -41,13 +41,13 @@ pub async fn apply(
     let cluster = Cluster { spec, site: &site, tags };
     let found = Record::find(aws, &spec.name).await?;
     let marks = found.as_ref().map(Record::marks).unwrap_or_default();
-    let pass = attempt.begin(&marks, "cluster", &spec.name, &lifecycle::cluster::owned(spec, tags))?;
+    let pass = attempt.begin(&marks, WHAT, &spec.name, &lifecycle::cluster::owned(spec, tags))?;
     cluster.converge(context, &pass, found.as_ref(), prior, warnings).await?;
 
     let record = Record::new(spec, None, &pass.owner, Some(attempt.id.clone()));
     let outputs = Outputs { scope: aws.scope.clone(), name: spec.name.clone(), record, site: site.clone() };
     attempt.converged(&outputs.values(&Gaps::default()), lifecycle::cluster::owned(spec, tags));
-    if marks.finished.is_none() { outputs.record.overwrite(aws, &spec.name).await } else { Ok(()) }
+    if marks.finished.is_none() { finish(context, attempt, &spec.name, outputs.record).await } else { Ok(()) }
 }
 
 /// Returns the site, if the cluster runs.

@@ -25,7 +25,7 @@ pub async fn import(session: &Session, call: &Call, id: &str) -> Outcome<Object>
     if let Some(ledger) = &outputs.record.self_managed {
         let (more, images) = self_managed::import::from_aws(aws, &outputs.cluster_ref(), ledger).await?;
         merge(&mut settings, more);
-        (memo.pins, memo.pending) = (lifecycle::node::pins(&images), images.is_empty().then_some(Pending::Imported));
+        (memo.pins, memo.pending) = (lifecycle::image::pins(&images), images.is_empty().then_some(Pending::Imported));
         let spec = parse(&state_of(&settings)).0.spec;
         match self_managed::import::from_kubernetes(context, &spec, &outputs.record.uid, &outputs.site).await {
             Err(error) if error.is_from_kubernetes() => {

@@ -27,11 +27,14 @@ use crate::checks;
 use crate::lifecycle::record::Record;
 use crate::lifecycle::self_managed::Design;
 use crate::lifecycle::{Context, cluster};
-use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Resource, Value};
-use crate::reconcile::{Pass, wait};
+use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Prior, Resource, Value};
+use crate::reconcile::{Pass, Result, wait};
 use crate::spec::cluster::{ClusterSpec, KIND, Kind};
 use crate::spec::cluster_ref::ClusterRef;
 use crate::spec::fault::{Draft, Faults, Gaps};
+use crate::spec::ids::ClusterName;
+
+const WHAT: &str = "cluster";
 
 pub struct ClusterResource;
 
@@ -49,7 +52,12 @@ impl Resource<Session> for ClusterResource {
         parse(config).1.into()
     }
 
-    async fn plan(&self, session: &Session, call: &Call, prior: Option<&Object>, config: &Value) -> Outcome<Plan> {
+    fn opened(&self, session: &Session, state: &Value) {
+        session.names.in_state(WHAT, state).note_opened(state, is_protected(state));
+    }
+
+    async fn plan(&self, session: &Session, call: &Call, from: Prior<'_>, config: &Value) -> Outcome<Plan> {
+        let prior = from.existing();
         let mut planned = common::in_prior_spelling(&SCHEMA, prior, config, parse);
         let (draft, faults) = parse(&planned);
         let mut faults = faults.without_warnings();
@@ -71,6 +79,19 @@ impl Resource<Session> for ClusterResource {
             self_managed::check_change(was.as_ref(), gaps, settings, &mut faults);
         }
         let mut faults = common::unless_unchanged(faults, prior, &draft, tags.as_ref(), parse);
+        if let Some(context) = session.connected().filter(|_| gaps.settled(&["name"])) {
+            let name = session.names.of(WHAT, &spec.name);
+            name.plan(from, &mut faults);
+            if prior.is_none() {
+                let record = Record::find(&context.aws, &spec.name).await?;
+                if name.is_protected() {
+                    cluster::refuse_unless_unfinished(&spec.name, record.as_ref())?;
+                }
+                if let Some(record) = record {
+                    name.plan_beside(&record.marks(), &mut faults);
+                }
+            }
+        }
         if faults.has_errors() {
             return Err(faults.into());
         }
@@ -88,6 +109,18 @@ impl Resource<Session> for ClusterResource {
         Ok(Plan { object: memo.with(planned), replaces: Vec::new() })
     }
 
+    async fn plan_delete(&self, session: &Session, _: &Call, prior: &Object) -> Outcome<()> {
+        session.names.in_state(WHAT, &prior.state).plan_delete()?;
+        let Some(context) = session.connected().filter(|_| is_protected(&prior.state)) else { return Ok(()) };
+        let (name, uid) = (parse(&prior.state).0.spec.name, uid_of(&prior.state)?);
+        let record = Record::find(&context.aws, &name).await?.filter(|record| record.uid == uid);
+        let attempt = Memo::of(prior)?.attempt;
+        if record.as_ref().is_some_and(|record| record.marks().taken_over_from(attempt.as_ref())) {
+            return Ok(());
+        }
+        Ok(cluster::refuse_unless_unfinished(&name, record.as_ref())?)
+    }
+
     async fn apply(&self, session: &Session, call: &Call, prior: Option<&Value>, planned: &Object) -> Outcome<Object> {
         let context = session.context()?;
         let (mut draft, tags) = (parse(&planned.state).0, tags_all_of(&planned.state));
@@ -95,6 +128,7 @@ impl Resource<Session> for ClusterResource {
         let mut attempt = Attempt::new(call, prior, planned)?;
         draft.spec.kubernetes_version.take_if(|_| attempt.memo.version_is_computed);
         let (spec, mut warnings) = (&draft.spec, Faults::default());
+        session.names.of(WHAT, &spec.name).note_applied();
         let (operation, limit) = attempt.limit(&spec.timeouts);
         let applied = wait::within(operation, limit, async {
             match &spec.kind {
@@ -112,11 +146,10 @@ impl Resource<Session> for ClusterResource {
         Ok(attempt.finished())
     }
 
-    async fn delete(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<()> {
+    async fn delete(&self, session: &Session, call: &Call, prior: &Object, _: Option<&[u8]>) -> Outcome<()> {
         let context = session.context()?;
         let (mut spec, uid, memo) = (parse(&prior.state).0.spec, uid_of(&prior.state)?, Memo::of(prior)?);
-        // A create that failed before it had made even the record left no endpoint in the state.
-        spec.deletion_protection &= !prior.state.get("endpoint").is_null();
+        spec.deletion_protection = is_protected(&prior.state);
         common::same_scope(context, &ref_of(&prior.state).spec)?;
         let mut warnings = Faults::default();
         let delete = Box::pin(cluster::delete(
@@ -128,7 +161,9 @@ impl Resource<Session> for ClusterResource {
         ));
         let deleted = wait::within("delete", spec.timeouts.delete, delete).await;
         call.report(warnings.into());
-        Ok(deleted?)
+        deleted?;
+        session.names.in_state(WHAT, &prior.state).note_deleted(None);
+        Ok(())
     }
 
     async fn read(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<Option<Object>> {
@@ -138,6 +173,17 @@ impl Resource<Session> for ClusterResource {
         common::same_scope(context, &ref_of(&state).spec)?;
 
         let (spec, pass, mut warnings) = (&draft.spec, Pass::survey(uid, memo.owned.clone()), Faults::default());
+        let gone = || {
+            session.names.in_state(WHAT, &prior.state).note_gone(&pass.owner);
+            Ok(None)
+        };
+        if memo.attempt.is_some()
+            && Record::find(&context.aws, &spec.name)
+                .await?
+                .is_some_and(|record| record.marks().taken_over_from(memo.attempt.as_ref()))
+        {
+            return gone();
+        }
         let site = match &spec.kind {
             Kind::Eks(eks) => eks::survey(context, &pass, (spec, eks, &tags), (&state, &memo), &mut warnings).await?,
             Kind::SelfManaged(_) => {
@@ -153,7 +199,7 @@ impl Resource<Session> for ClusterResource {
         };
         call.report(warnings.into());
         if memo.pending != Some(Pending::Imported) && !pass.saw_own_object() {
-            return Ok(None);
+            return gone();
         }
         memo.site_is_stale = site.is_none();
         if let Some(site) = site {
@@ -203,6 +249,18 @@ fn planned_outputs(
     let uid = prior.map(|prior| uid_of(&prior.state)).transpose()?.unwrap_or_default();
     let record = Record::new(spec, ledger, &uid, None);
     Ok(Outputs { scope: scope.unwrap_or_default(), name: spec.name.clone(), record, site }.values(&gaps))
+}
+
+/// A create that failed before it had made even the record left no endpoint in the state.
+fn is_protected(state: &Value) -> bool {
+    *state.get("deletion_protection") == Value::Bool(true) && !state.get("endpoint").is_null()
+}
+
+/// The last step of a create.
+async fn finish(context: &Context, attempt: &Attempt<'_>, name: &ClusterName, record: Record) -> Result<()> {
+    let now = Record::find(&context.aws, name).await?;
+    attempt.give_way(&now.as_ref().map(Record::marks).unwrap_or_default(), WHAT, name)?;
+    record.overwrite(&context.aws, name).await
 }
 
 fn ref_of(state: &Value) -> Draft<ClusterRef> {

@@ -36,8 +36,16 @@ pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
         )
         .default(true)
         .note(IN_PLACE),
+        A::optional(
+            "termination_handler",
+            Type::Bool,
+            "Run AWS's node termination handler on the nodes of groups, to drain a node on a spot notice or when Auto \
+             Scaling terminates it. False for those who run their own.",
+        )
+        .default(true)
+        .note(IN_PLACE),
         A::optional("tags", Type::Map, "Tags on the cluster's own objects, not on its groups or pools.").note(IN_PLACE),
-        A::optional("deletion_protection", Type::Bool, "Refuse to destroy or replace this resource.")
+        A::optional("deletion_protection", Type::Bool, "Refuse any plan that would destroy or replace this resource.")
             .default(false)
             .note(IN_PLACE),
     ];
@@ -175,6 +183,7 @@ pub fn parse(value: &Value) -> (Draft<ClusterSpec>, Faults) {
             },
             karpenter: root.at("karpenter").block().map(karpenter),
             device_plugins: root.at("device_plugins").flag().unwrap_or_default(),
+            termination_handler: root.at("termination_handler").flag().unwrap_or(true),
             tags: root.at("tags").tags(),
             deletion_protection: root.at("deletion_protection").flag().unwrap_or_default(),
             timeouts: common::timeouts(&root.at("timeouts"), TIMEOUT),

@@ -1,6 +1,7 @@
 //! Plan, apply and refresh of a `kcluster` that the provider builds.
 
 use super::outputs::Outputs;
+use super::{WHAT, finish};
 use crate::checks;
 use crate::lifecycle::record::{Ledger, Record};
 use crate::lifecycle::self_managed::Design;
@@ -69,7 +70,7 @@ pub async fn apply(
     let (aws, spec) = (&*context.aws, &draft.spec);
     let found = Record::find(aws, &spec.name).await?;
     let marks = found.as_ref().map(Record::marks).unwrap_or_default();
-    attempt.refuse_if_taken(&marks, "cluster", &spec.name)?;
+    attempt.refuse_if_taken(&marks, WHAT, &spec.name)?;
     let held = held_ledger(found.as_ref().filter(|found| attempt.may_own(&found.uid)), &attempt.memo);
 
     let mut faults = Faults::default();
@@ -79,13 +80,13 @@ pub async fn apply(
     let Some(cluster) = design.complete(spec, tags).filter(|_| !faults.has_errors()) else {
         // What a killed create left is then in the state, tainted, and the next apply replaces it.
         if found.is_some() && marks.finished.is_none() && attempt.is_create() {
-            attempt.begin(&marks, "cluster", &spec.name, &Owned::default())?;
+            attempt.begin(&marks, WHAT, &spec.name, &Owned::default())?;
         }
         return Err(Error::Refused(faults.without_warnings()));
     };
-    let pins = design.images.as_ref().map(lifecycle::node::pins).unwrap_or_default();
+    let pins = design.images.as_ref().map(lifecycle::image::pins).unwrap_or_default();
     let is_starting = marks.finished.is_none() || attempt.memo.pending == Some(Pending::Unfinished);
-    let pass = attempt.begin(&marks, "cluster", &spec.name, &lifecycle::cluster::owned(spec, tags))?;
+    let pass = attempt.begin(&marks, WHAT, &spec.name, &lifecycle::cluster::owned(spec, tags))?;
     let building = cluster.build(context, &pass, (found.as_ref(), held.as_ref()), warnings).await?;
     let converged = |attempt: &mut Attempt, ledger: &Ledger| {
         let (record, site) =
@@ -106,7 +107,8 @@ pub async fn apply(
     cluster.reconcile_kubernetes(context, &pass, &ledger.built.clone().unwrap_or_default()).await?;
     cluster.prune(aws, &pass).await?;
     if marks.finished.is_none() {
-        Record::new(spec, Some(&ledger), &pass.owner, Some(attempt.id.clone())).overwrite(aws, &spec.name).await?;
+        finish(context, attempt, &spec.name, Record::new(spec, Some(&ledger), &pass.owner, Some(attempt.id.clone())))
+            .await?;
     }
     Ok(())
 }

@@ -3,16 +3,19 @@
 use itertools::Itertools;
 
 use super::schema::{SCHEMA, parse};
-use crate::aws::Aws;
-use crate::lifecycle::fleet::{Host, Standard};
-use crate::lifecycle::group::{self, Design};
+use crate::lifecycle::Context;
+use crate::lifecycle::drain::some_of;
+use crate::lifecycle::fleet::{Host, Seen, Standard};
+use crate::lifecycle::group::{self, Design, Disturbed, Losses, Present};
 use crate::plugin::{Outcome, Value};
-use crate::render::names;
+use crate::reconcile::wait;
+use crate::render::scaling_group::DISCOVERY_TAG;
+use crate::render::user_data::Registered;
 use crate::resources::common::uid_of;
-use crate::resources::consequence::{Edit, NODES_REPLACED, because, share};
+use crate::resources::consequence::{Edit, because, nodes_will_be, share};
 use crate::spec::cluster_ref::Subnet;
 use crate::spec::fault::{Draft, Faults};
-use crate::spec::group::{GroupSpec, Spot};
+use crate::spec::group::{GroupSpec, Size, Spot};
 use crate::spec::taint::Effect;
 
 pub struct Change<'a> {
@@ -22,89 +25,224 @@ pub struct Change<'a> {
     pub design: &'a Design,
     /// The attributes that replace the resource itself.
     pub replaces: &'a [&'static str],
+    pub seen: Option<&'a Seen>,
+}
+
+/// The nodes that do not have the planned settings.
+struct Outdated {
+    standard: Standard,
+    count: usize,
+    /// False if it may be fewer.
+    is_certain: bool,
+    causes: Vec<&'static str>,
+}
+
+/// For a group that goes as a whole. `cause` follows the first sentence's last word.
+pub fn destroyed(spec: &GroupSpec, count: usize, cause: &str) -> Faults {
+    if count == 0 {
+        return Faults::default();
+    }
+    let pods = match spec.rolling() {
+        Some(rolling) => format!(
+            "They are drained first. Once no pod has been able to leave for {}, the rest are killed, whatever their disruption budgets say.",
+            rolling.drain_timeout
+        ),
+        None => "Their pods are killed with no drain, because rolling_update is not enabled.".to_owned(),
+    };
+    let (name, nodes) = (&spec.node.name, share(count, count, "node", true));
+    Faults::warning(
+        "",
+        nodes_will_be(name, "destroyed"),
+        format!("{nodes} of {name} will go with the group itself{cause}. {pods}"),
+    )
 }
 
 impl Change<'_> {
-    pub async fn warn(&self, aws: &Aws, faults: &mut Faults) -> Outcome<()> {
-        let (was, spec) = (parse(self.prior).0.spec, &self.draft.spec);
-        let group_name = names::of_group(&aws.scope.region, &was.node.cluster.name, &was.node.name);
-        let hosts = group::hosts(aws, &group_name, &uid_of(self.prior)?).await?;
-        let (name, edit, all) = (
-            &was.node.name,
-            Edit::new(&SCHEMA, self.prior, self.planned),
-            share(hosts.len(), hosts.len(), "node", true),
-        );
-        if hosts.is_empty() {
-            return Ok(());
-        }
-        if !self.replaces.is_empty() {
-            let detail = format!("{all} of {name} will go at once, with the group itself, {}.", because(self.replaces));
-            faults.warn("", NODES_REPLACED, detail);
-            return Ok(());
-        }
-        if self.draft.gaps.settled(&["spot"]) && on_demand_share(&was) != on_demand_share(spec) {
-            let some = share(hosts.len(), hosts.len(), "node", false);
-            let detail =
-                format!("{some} of {name} will be replaced by Auto Scaling, with no drain, {}.", because(&["spot"]));
-            faults.warn("spot", NODES_REPLACED, detail);
-        }
-        let (count, is_certain, causes) = self.outdated(&was, &edit, &hosts);
-        // The rest go in any case, and get no successors.
-        let most = Some(spec.size.desired.unwrap_or(spec.size.max))
-            .filter(|_| self.draft.gaps.settled(&["desired_size", "max_size"]));
-        let count = most.and_then(|most| usize::try_from(most).ok()).map_or(count, |most| count.min(most));
-        let Some(rolling) = spec.rolling() else {
-            if !causes.is_empty() || !edit.among(&["effective_labels", "effective_taints"]).is_empty() {
-                let detail =
-                    format!("{all} of {name} will keep the old settings, because rolling_update is not enabled.");
-                faults.warn("", "The change reaches only new instances", detail);
-            }
-            return Ok(());
+    /// Warnings, and errors for a roll that could not finish.
+    pub async fn foresee(&self, context: &Context) -> Outcome<Faults> {
+        let (was, Draft { spec, gaps }, mut faults) = (parse(self.prior).0.spec, self.draft, Faults::default());
+        let Some(present) = Present::observe(&context.aws, &was.node, &uid_of(self.prior)?).await? else {
+            return Ok(faults);
         };
-        if count > 0 {
+        let (name, all, edit) = (&was.node.name, present.hosts.len(), Edit::new(&SCHEMA, self.prior, self.planned));
+        if !self.replaces.is_empty() {
+            return Ok(destroyed(&was, all, &format!(", {}", because(self.replaces))));
+        }
+        self.of_autoscaler(&was, &present, &mut faults);
+        if all == 0 {
+            return Ok(faults);
+        }
+        self.of_auto_scaling(&was, &present.hosts, &mut faults);
+
+        let outdated = self.outdated(&was, &edit, &present.hosts);
+        let knows_size = gaps.settled(&["desired_size", "max_size"]);
+        let size = if knows_size {
+            spec.size.as_change_from(was.size)
+        } else {
+            Size { desired: None, max: i32::MAX, ..spec.size }
+        };
+        let losses = present.losses(spec, size, if spec.rolls { outdated.count } else { 0 });
+        let removed = if knows_size {
+            losses.removed
+        } else {
+            losses.removed.max(all.saturating_sub(spec.size.min.unsigned_abs() as usize))
+        };
+        if removed > 0 {
+            let causes = edit.among(&["desired_size", "max_size"]);
+            let cause = if causes.is_empty() {
+                "to give back what an unfinished roll has added".to_owned()
+            } else {
+                because(&causes)
+            };
+            let fate = match spec.rolls || group::is_rolling(&present.group) {
+                true => format!("drained and removed, {cause}."),
+                false => format!(
+                    "removed, {cause}. Auto Scaling chooses them, because rolling_update is not enabled, and {}",
+                    grace(spec)
+                ),
+            };
+            let detail = format!("{} of {name} will be {fate}", share(removed, all, "node", knows_size));
+            faults.warn("", nodes_will_be(name, "removed"), detail);
+        }
+        if spec.rolls {
+            self.of_roll(&was, &outdated, (losses, all), &mut faults);
+            if outdated.is_certain && gaps.settled(&["rolling_update"]) {
+                present.check_roll(spec, self.design, losses, &mut faults);
+            }
+            self.of_pods(context, &was, &present, (&outdated, removed > 0), &mut faults).await;
+        } else if all > losses.removed
+            && !(outdated.causes.is_empty() && edit.among(&["effective_labels", "effective_taints"]).is_empty())
+        {
+            let nodes = share(all - losses.removed, all, "node", true);
+            let detail =
+                format!("{nodes} of {name} will keep the old settings, because rolling_update is not enabled.");
+            faults.warn("", format!("The change reaches only new instances of {name}"), detail);
+        }
+        Ok(faults)
+    }
+
+    fn of_roll(&self, was: &GroupSpec, outdated: &Outdated, (losses, all): (Losses, usize), faults: &mut Faults) {
+        let (name, rolling) = (&was.node.name, self.draft.spec.rolling_update);
+        if losses.replaced > 0 {
             let detail = format!(
-                "{} of {name} will be drained and replaced, {}. The roll has max_surge = {} and max_unavailable = {}.",
-                share(count, hosts.len(), "node", is_certain),
-                because(&causes),
+                "{} of {name} will be drained and replaced, {}. The roll has max_surge = {} and max_unavailable = {}. \
+                 It also takes any node that is launched with the old settings before the apply.",
+                share(losses.replaced, all, "node", outdated.is_certain),
+                because(&outdated.causes),
                 rolling.max_surge,
                 rolling.max_unavailable
             );
-            faults.warn("", NODES_REPLACED, detail);
+            faults.warn("", nodes_will_be(name, "replaced"), detail);
         }
-        let added = spec
-            .node
-            .taints
-            .iter()
-            .filter(|taint| taint.effect == Effect::NoExecute && !was.node.taints.iter().contains(taint))
-            .join(", ");
-        if !added.is_empty() && (count < hosts.len() || !is_certain) {
-            let detail = format!(
-                "The running nodes of {name} get {added} at once. Kubernetes then deletes the pods that do not tolerate that, whatever their disruption budgets say."
-            );
-            faults.warn("taints", "Pods will be evicted", detail);
-        }
-        Ok(())
     }
 
-    /// How many nodes go, whether that is certain, and why.
-    fn outdated(&self, was: &GroupSpec, edit: &Edit, hosts: &[Host]) -> (usize, bool, Vec<&'static str>) {
-        let (Draft { spec, gaps }, design) = (self.draft, self.design);
-        let standard = Standard {
-            node_digest: design.template.as_ref().map(|template| template.node_digest()),
-            instance_types: spec
-                .instance_types
-                .iter()
-                .filter(|_| gaps.settled(&["instance_types"]))
-                .map(ToString::to_string)
-                .collect(),
-            subnets: design
-                .subnets
-                .iter()
-                .flatten()
-                .map(|subnet| id_or_name(subnet, &was.node.cluster.site.subnets))
-                .collect(),
+    /// For a group whose `desired_size` was set already, and so is perhaps under `ignore_changes`.
+    fn of_autoscaler(&self, was: &GroupSpec, present: &Present, faults: &mut Faults) {
+        let loses_tag =
+            self.design.scaling_group.as_ref().is_some_and(|wanted| !wanted.tags.all().contains_key(DISCOVERY_TAG));
+        if loses_tag && was.size.desired.is_some() && present.group.tags.contains_key(DISCOVERY_TAG) {
+            let detail = "A group that has desired_size does not get the tags by which cluster-autoscaler finds it. If the \
+                          autoscaler is to own the size, remove desired_size, and take it out of ignore_changes.";
+            faults.warn("desired_size", format!("cluster-autoscaler will stop scaling {}", was.node.name), detail);
+        }
+    }
+
+    /// What Auto Scaling does by itself after the apply.
+    fn of_auto_scaling(&self, was: &GroupSpec, hosts: &[Host], faults: &mut Faults) {
+        let (Draft { spec, gaps }, name, all) = (self.draft, &was.node.name, hosts.len());
+        let mut warn = |count: usize, is_certain: bool, attribute: &str| {
+            let nodes = share(count, all, "node", is_certain);
+            let detail = format!(
+                "{nodes} of {name} will be replaced after the apply, {}. Auto Scaling does so, and {}",
+                because(&[attribute]),
+                grace(spec)
+            );
+            faults.warn(attribute, format!("Auto Scaling will replace nodes of {name}"), detail);
         };
+        if !gaps.settled(&["spot.on_demand_base", "spot.on_demand_percent"])
+            || on_demand_share(was) != on_demand_share(spec)
+        {
+            warn(all, false, "spot");
+        }
+        let lifetime = spec
+            .max_instance_lifetime
+            .filter(|lifetime| lifetime.seconds > 0 && was.max_instance_lifetime != Some(*lifetime));
+        let is_older =
+            |host: &&Host| lifetime.is_some_and(|most| wait::now().abs_diff(host.instance.launched_at) >= most.seconds);
+        match hosts.iter().filter(is_older).count() {
+            _ if !gaps.settled(&["max_instance_lifetime"]) => warn(all, false, "max_instance_lifetime"),
+            0 => {}
+            count => warn(count, true, "max_instance_lifetime"),
+        }
+    }
+
+    /// Asks Kubernetes only if a node is to be drained, or the group has a `NoExecute` taint.
+    async fn of_pods(
+        &self,
+        context: &Context,
+        was: &GroupSpec,
+        present: &Present,
+        (outdated, shrinks): (&Outdated, bool),
+        faults: &mut Faults,
+    ) {
+        let (Draft { spec, gaps }, name, all) = (self.draft, &was.node.name, present.hosts.len());
+        let evicting = spec.node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).collect_vec();
+        let mut warn_of_taints = |count: usize, is_certain: bool, taints: &str| {
+            let detail = format!(
+                "{} of {name} will get {taints}, one at a time. The pods that do not tolerate that are first evicted, within \
+                 their disruption budgets. Kubernetes itself deletes those of DaemonSets.",
+                share(count, all, "node", is_certain)
+            );
+            faults.warn("taints", format!("Pods on {name} will be evicted"), detail);
+        };
+        if !gaps.settled(&["taints"]) {
+            warn_of_taints(all, false, "any NoExecute taint among those that are not known yet");
+        }
+        if evicting.is_empty() && outdated.count == 0 && !shrinks {
+            return;
+        }
+        let slots = evicting.iter().map(|taint| (format!("{}:{}", taint.key, taint.effect), taint.value.to_string()));
+        let wanted = Registered { taints: slots.collect(), ..Registered::default() };
+        let stays = |host: &Host| !outdated.standard.rejects(host);
+        let may_go = |host: &Host| shrinks || !outdated.is_certain || !stays(host);
+        let Some(Disturbed { tainted, bare_pods }) =
+            present.disturbed(context, &was.node, &wanted, (may_go, stays)).await
+        else {
+            let may_be_new = |taint: &&_| {
+                !was.rolls || !self.prior.get("drift").is_empty() || !was.node.taints.iter().contains(taint)
+            };
+            let added = evicting.into_iter().filter(may_be_new).join(", ");
+            if !added.is_empty() {
+                warn_of_taints(all, false, &added);
+            }
+            return;
+        };
+        if !tainted.is_empty() {
+            let is_added = |key: &str| tainted.iter().flatten().any(|(added, _)| added == key);
+            warn_of_taints(
+                tainted.len(),
+                outdated.is_certain,
+                &evicting.iter().filter(|taint| is_added(&taint.key)).join(", "),
+            );
+        }
+        if !bare_pods.is_empty() {
+            let detail = format!(
+                "These pods have no controller, so once a drain has evicted them nothing starts them again: {}. Let them finish \
+                 first, or be ready to make them anew.",
+                some_of(&bare_pods)
+            );
+            faults.warn("", format!("Pods on {name} will be lost"), detail);
+        }
+    }
+
+    fn outdated(&self, was: &GroupSpec, edit: &Edit, hosts: &[Host]) -> Outdated {
+        let design = self.design;
+        let subnets = design.subnets.iter().flatten().map(|subnet| id_or_name(subnet, &was.node.cluster.site.subnets));
+        let standard = Standard { subnets: subnets.collect(), ..design.standard() };
         let mut settings = [edit.of_nodes(), edit.among(&["efa", "placement_group", "cluster.ssh_key_name"])].concat();
+        if self.draft.spec.trigger.is_some() || !self.draft.gaps.settled(&["rolling_update.trigger"]) {
+            settings.extend(edit.among(&["rolling_update.trigger"]));
+        }
         if settings.is_empty() {
             let has_new_image =
                 design.image().is_some_and(|chosen| self.prior.get("image_id").as_str() != Some(&*chosen.image.id));
@@ -130,11 +268,28 @@ impl Change<'_> {
             .flat_map(|(_, causes)| causes)
             .chain(unknown.clone())
             .collect();
+        // What is unknown may leave the nodes' settings as they are, and some nodes may be outdated already.
+        let was_outdated = |host: &Host| match self.seen {
+            Some(seen) => !host.has_digest_among(&seen.node_digests),
+            None => !self.prior.get("drift").is_empty() || !was.rolls,
+        };
         let certain = hosts.iter().filter(|host| standard.rejects(host)).count();
-        if unknown.is_empty() || certain == hosts.len() {
-            (certain, true, causes)
-        } else {
-            (hosts.len(), false, causes)
+        let may_be = |host: &&Host| {
+            standard.rejects(host) || !unknown.is_empty() || (standard.node_digest.is_none() && was_outdated(host))
+        };
+        let count = hosts.iter().filter(may_be).count();
+        Outdated { count, is_certain: count == certain, causes, standard }
+    }
+}
+
+/// What becomes of the pods of a node that Auto Scaling terminates. It ends a sentence.
+fn grace(spec: &GroupSpec) -> String {
+    match spec.termination_grace_period {
+        period if period.seconds == 0 => {
+            "their pods are killed with no drain, because termination_grace_period is 0.".to_owned()
+        }
+        period => {
+            format!("the termination handler has {period} to drain each before the pods that are left are killed.")
         }
     }
 }

@@ -5,13 +5,16 @@ use serde_json::json;
 use super::schema::{SCHEMA, parse};
 use super::{WHAT, outputs};
 use crate::aws::Aws;
-use crate::lifecycle::group::{Design, Found};
+use crate::aws::scaling_group::hook;
+use crate::lifecycle::fleet::Fleet;
+use crate::lifecycle::group::{Design, Found, is_rolling, own_size};
 use crate::lifecycle::{self, access, efa};
 use crate::plugin::{Object, Outcome, Value};
 use crate::reconcile::Result;
+use crate::render::scaling_group::{DISCOVERY_TAG, ScalingGroup};
 use crate::resources::common::tags_all_of;
 use crate::resources::memo::{Memo, Pending};
-use crate::resources::node::{Import, Stage};
+use crate::resources::node::Import;
 use crate::resources::provider::Session;
 use crate::spec::tags::Tags;
 use crate::translate;
@@ -28,10 +31,14 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
     if let Some(adapters) = &mut template.efa {
         adapters.security_group = memo.efa_group.clone().unwrap_or_default();
     }
-    let mut settings = translate::group::settings(&import.cluster, &import.name, &template, &group.settings());
-    let images = lifecycle::node::image_of(aws, &version).await?;
+    (memo.trigger, memo.hook_timeout) = (version.trigger.clone(), hook::timeout(aws, &group.name).await?);
+    let mut scaling_group = ScalingGroup { hook_timeout: memo.hook_timeout, ..group.settings() };
+    // Only a group whose size is set is kept from cluster-autoscaler.
+    scaling_group.size.desired = (!group.tags.contains_key(DISCOVERY_TAG)).then(|| own_size(group));
+    let mut settings = translate::group::settings(&import.cluster, &import.name, &template, &scaling_group);
+    let images = lifecycle::image::of_version(aws, &version).await?;
     import.name_image(&mut settings, &images);
-    memo.pins = lifecycle::node::pins(&images);
+    memo.pins = lifecycle::image::pins(&images);
     let (held, no_tags) = (&memo, &Tags::new());
     let render = |configuration: Value| async move {
         let design = design(aws, &configuration, no_tags, held).await?;
@@ -40,11 +47,21 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
     };
     import.simplify(&mut settings, render).await?;
 
+    // Outside a roll, only a group that does not roll has outdated nodes.
+    if let Some(design) =
+        design(aws, &import.configuration(&settings), no_tags, held).await?.filter(|_| !is_rolling(group))
+    {
+        let standard = design.standard();
+        if Fleet::new(aws).hosts(group).await?.iter().any(|host| standard.rejects(host)) {
+            settings["rolling_update"] = json!({ "enabled": false });
+        }
+    }
+
     let mut state = import.state(&settings, &uid);
     session.part_tags(&mut state);
     let (draft, design) =
         (parse(&state).0, design(aws, &state, &tags_all_of(&state), &memo).await?.unwrap_or_default());
-    state.merge(outputs(&draft, &design, Stage::Apply).filled_from(&Value::Null));
+    state.merge(outputs(&draft, &design).filled_from(&Value::Null));
     state.set("user_data", version.user_data);
     state.set("image_id", version.image_id);
     state.set("launch_template_version", version.number);
@@ -59,6 +76,6 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
 /// `None` if the configuration is at fault.
 async fn design(aws: &Aws, configuration: &Value, tags: &Tags, memo: &Memo) -> Result<Option<Design>> {
     let (draft, mut faults) = parse(configuration);
-    let design = Design::new(aws, &draft, Some(tags), memo.held(), &mut faults).await?;
+    let design = Design::new(aws, &draft, Some(tags), &memo.held(), &mut faults).await?;
     Ok((!faults.has_errors()).then_some(design))
 }

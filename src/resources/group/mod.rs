@@ -2,6 +2,7 @@
 
 mod consequences;
 mod import;
+mod refresh;
 pub(super) mod schema;
 
 use async_trait::async_trait;
@@ -11,16 +12,18 @@ use self::schema::{SCHEMA, parse};
 use super::attempt::Attempt;
 use super::common::{self, tags_all_of, uid_of};
 use super::memo::{Memo, Pending};
-use super::node::{self, Stage};
+use super::node;
 use super::provider::Session;
 use super::report::settle;
 use crate::lifecycle::access::{self, Admission};
-use crate::lifecycle::group::{Design, Found, Running};
-use crate::lifecycle::{self, efa};
-use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Resource, Value};
-use crate::reconcile::{Pass, carries_uid, wait};
+use crate::lifecycle::group::{self, Design, Found, Held, Running};
+use crate::lifecycle::ownership::Marks;
+use crate::lifecycle::{Context, efa, image};
+use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Prior, Resource, Value};
+use crate::reconcile::wait;
 use crate::render::launch_template::LaunchTemplate;
 use crate::render::names;
+use crate::render::scaling_group::hook_timeout;
 use crate::spec::fault::{Draft, Faults};
 use crate::spec::group::GroupSpec;
 
@@ -39,127 +42,191 @@ impl Resource<Session> for GroupResource {
     }
 
     fn validate(&self, config: &Value) -> Diagnostics {
-        parse(config).1.into()
+        schema::validate(config).into()
     }
 
-    async fn plan(&self, session: &Session, call: &Call, prior: Option<&Object>, config: &Value) -> Outcome<Plan> {
+    fn opened(&self, session: &Session, state: &Value) {
+        session.names.in_state(WHAT, state).note_opened(state, false);
+    }
+
+    async fn plan(&self, session: &Session, call: &Call, from: Prior<'_>, config: &Value) -> Outcome<Plan> {
+        let prior = from.existing();
         let mut planned = common::in_prior_spelling(&SCHEMA, prior, config, parse);
         let (draft, faults) = parse(&planned);
         let mut faults = faults.without_warnings();
         let tags = session.tags_all(&draft.spec.node.tags, &draft.gaps);
-        let memo = Memo::of_prior(prior)?;
-        let design = match session.connected() {
-            Some(context) => Design::new(&context.aws, &draft, tags.as_ref(), memo.held(), &mut faults).await?,
-            None => Design::default(),
-        };
-        let replaces = node::replaces(prior, &planned);
-        planned.merge(outputs(&draft, &design, Stage::Plan));
+        let (mut memo, replaces) = (Memo::of_prior(prior)?, node::replaces(prior, &planned));
+        let mut design = Design::default();
+        if let Some(Context { aws, .. }) = session.connected() {
+            let held = Held { pins: memo.next_pins(&draft.spec.node), ..memo.held() };
+            design = Design::new(aws, &draft, tags.as_ref(), &held, &mut faults).await?;
+            image::refuse_if_withdrawn(design.images.as_ref())?;
+            memo.lookups = image::lookups(aws, design.images.as_ref().filter(|_| prior.is_none())).await?;
+        }
+        planned.merge(outputs(&draft, &design));
         planned.merge(common::planned(prior, tags.as_ref()));
+        node::keep_image_names(prior, ("image_id", "image_name"), &mut planned);
 
         let held = |name| prior.map(|prior| prior.state.get(name).clone()).filter(|value| !value.is_null());
-        let digest = design
-            .template
-            .as_ref()
-            .filter(|_| design.image().is_some_and(|image| image.is_fixed))
-            .map(|template| template.digest());
-        let template_stays = digest.is_some() && digest == memo.template;
+        let digest = design.template.as_ref().map(LaunchTemplate::digest);
+        let template_stays = digest.is_some()
+            && digest == memo.template
+            && design.images.as_ref().map(image::pins).as_ref() == Some(&memo.pins);
         planned.set("launch_template_id", Value::or_unknown(held("launch_template_id")));
         planned.set(
             "launch_template_version",
             Value::or_unknown(held("launch_template_version").filter(|_| template_stays)),
         );
         let mut faults = common::unless_unchanged(faults, prior, &draft, tags.as_ref(), parse);
-        if let Some((Object { state: prior, .. }, context)) =
+        if let Some((Object { state, .. }, context)) =
             prior.zip(session.connected()).filter(|(prior, _)| prior.state != planned && !faults.has_errors())
         {
-            let change = Change { prior, planned: &planned, draft: &draft, design: &design, replaces: &replaces };
-            change.warn(&context.aws, &mut faults).await?;
+            let seen = memo.seen.as_ref();
+            let change =
+                Change { prior: state, planned: &planned, draft: &draft, design: &design, replaces: &replaces, seen };
+            faults.extend(common::unless_unchanged(
+                Box::pin(change.foresee(context)).await?,
+                prior,
+                &draft,
+                tags.as_ref(),
+                parse,
+            ));
         }
+        check_name(session, from, &draft, &replaces, &mut faults).await?;
         settle(call, faults)?;
+        memo.has_announced_replacement = !replaces.is_empty();
         Ok(Plan { object: memo.with(planned), replaces })
+    }
+
+    async fn plan_delete(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<()> {
+        session.names.in_state(WHAT, &prior.state).plan_delete()?;
+        let (spec, Some(context)) = (parse(&prior.state).0.spec, session.connected()) else { return Ok(()) };
+        let found = Found::for_refresh(context, &spec.node.cluster.name, &spec.node.name).await?;
+        let is_own = !found.marks().taken_over_from(Memo::of(prior)?.attempt.as_ref());
+        let count =
+            found.own_group(&uid_of(&prior.state)?).filter(|_| is_own).map_or(0, |group| group.counted().count());
+        settle(call, consequences::destroyed(&spec, count, ""))
     }
 
     async fn apply(&self, session: &Session, call: &Call, prior: Option<&Value>, planned: &Object) -> Outcome<Object> {
         let context = session.context()?;
         let (aws, draft, tags) = (&*context.aws, parse(&planned.state).0, tags_all_of(&planned.state));
-        let (spec, node) = (&draft.spec, &draft.spec.node);
-        let mut attempt = Attempt::new(call, prior, planned)?;
+        let (spec, node, was) = (&draft.spec, &draft.spec.node, prior.map(|prior| parse(prior).0.spec));
+        let (mut attempt, id) = (Attempt::new(call, prior, planned)?, node::import_id(node));
         let was_unfinished = attempt.memo.pending == Some(Pending::Unfinished);
+        let name = session.names.of(WHAT, &id);
+        name.note_applied();
 
-        let mut faults = Faults::default();
-        let mut design = Design::new(aws, &draft, Some(&tags), attempt.memo.held(), &mut faults).await?;
-        lifecycle::group::check_at_apply(aws, spec, &mut faults).await?;
+        let (held, mut faults) =
+            (Held { pins: attempt.memo.next_pins(node), ..attempt.memo.held() }, Faults::default());
+        let mut design = Design::new(aws, &draft, Some(&tags), &held, &mut faults).await?;
+        image::refuse_if_withdrawn(design.images.as_ref())?;
+        group::check_at_apply(aws, spec, &mut faults).await?;
         settle(call, faults.without_warnings())?;
-        let (owned, pins) =
-            (design.complete().map(|wanted| wanted.owned()), design.images.as_ref().map(lifecycle::node::pins));
+        let (owned, pins) = (design.complete().map(|wanted| wanted.owned()), design.images.as_ref().map(image::pins));
         let (owned, pins) = owned.zip(pins).ok_or_else(common::incomplete)?;
 
-        let (operation, limit) = attempt.limit(&spec.timeouts);
-        wait::within(operation, limit, async {
-            let found = Found::observe(aws, &node.cluster.name, &node.name).await?;
-            attempt.memo.has_admitted_role |= access::has_own_role(node);
-            let mut marks = found.marks();
-            if spec.efa {
-                attempt.memo.efa_group.get_or_insert_default();
-                if attempt.is_create() && marks.uid.is_none() {
-                    marks.uid = efa::unfinished_owner(aws, node).await?;
+        let ((operation, limit), mut is_waiting) = (attempt.limit(&spec.timeouts), false);
+        let applied = wait::within(
+            operation,
+            limit,
+            Box::pin(async {
+                let found = Found::observe(aws, &node.cluster.name, &node.name).await?;
+                attempt.memo.has_admitted_role |= access::has_own_role(node);
+                let mut marks = found.marks();
+                if spec.efa {
+                    attempt.memo.efa_group.get_or_insert_default();
+                    if attempt.is_create() && marks.uid.is_none() {
+                        marks.uid = efa::unfinished_owner(aws, node).await?;
+                    }
                 }
-            }
-            let pass = attempt.begin(&marks, WHAT, &node::import_id(node), &owned)?;
-            let admission = Admission::of(aws, node).await?;
-            if let Some(LaunchTemplate { efa: Some(adapters), tags, .. }) = &mut design.template {
-                attempt.memo.efa_group = efa::reconcile(aws, &pass, node, tags).await?;
-                adapters.security_group = attempt.memo.efa_group.clone().unwrap_or_default();
-            }
-            let running = Running::new(context, spec, &found, &pass.owner);
-            if let Some(group) = &mut design.scaling_group {
-                group.size = running.reserve().await?;
-            }
-            let Some(wanted) = design.complete() else { return Ok(()) };
-            let version = found.converge(aws, &pass, &wanted, prior.and_then(held_version)).await?;
-            admission.grant(context, &pass).await?;
-            // Until this is done the state keeps the prior settings, so that a plan names what is left to roll out.
-            let was_off = prior.is_some_and(|prior| !parse(prior).0.spec.rolls);
-            running.update(&pass, &wanted, design.equipment, was_unfinished || was_off).await?;
-            if !spec.efa && attempt.memo.efa_group.is_some() && efa::release(aws, &pass.owner).await? {
-                attempt.memo.efa_group = None;
-            }
+                let seen = attempt.memo.seen.clone();
+                let pass = attempt.begin(&marks, WHAT, &id, &owned)?;
+                if attempt.is_first()
+                    && found.own_group(&pass.owner).is_some()
+                    && (attempt.is_create() || marks.attempt.is_some())
+                {
+                    found.take_over(aws, &attempt.id).await?;
+                }
+                let admission = Admission::of(aws, node).await?;
+                if let Some(LaunchTemplate { efa: Some(adapters), tags, .. }) = &mut design.template {
+                    attempt.memo.efa_group = efa::reconcile(aws, &pass, node, tags).await?;
+                    adapters.security_group = attempt.memo.efa_group.clone().unwrap_or_default();
+                }
+                let running = Running::new(context, spec, &found, &pass.owner)
+                    .coming_from(was.as_ref().map(|was| was.size), name.size_of_deleted());
+                running.check(&design, seen.as_ref()).await?;
+                if let Some(group) = &mut design.scaling_group {
+                    group.size = running.prepare().await?;
+                }
+                let Some(wanted) = design.complete() else { return Ok(()) };
+                let version = found.converge(aws, &pass, &wanted, prior.and_then(held_version)).await?;
+                admission.grant(context, &pass).await?;
+                // Until this is done the state keeps the prior settings, so that a plan names what is left to roll out.
+                let was_off = was.as_ref().is_some_and(|was| !was.rolls);
+                running.update(&pass, &design, (&wanted, &version), was_unfinished || was_off).await?;
+                running.release_hooks().await?;
+                if !spec.efa && attempt.memo.efa_group.is_some() && efa::release(aws, &pass.owner).await? {
+                    attempt.memo.efa_group = None;
+                }
 
-            let mut outputs = outputs(&draft, &design, Stage::Apply);
-            outputs.set("launch_template_id", version.template_id.as_str());
-            outputs.set("launch_template_version", version.number);
-            (attempt.memo.template, attempt.memo.pins) = (Some(version.digest), pins);
-            attempt.converged(&outputs, owned);
+                let mut outputs = outputs(&draft, &design);
+                outputs.set("launch_template_id", version.template_id.as_str());
+                outputs.set("launch_template_version", version.number);
+                let memo = &mut attempt.memo;
+                (memo.template, memo.trigger, memo.hook_timeout) =
+                    (Some(version.digest), version.trigger, hook_timeout(spec));
+                (memo.pins, memo.newer) = (pins, Default::default());
+                attempt.converged(&outputs, owned);
 
-            // An update that adds no instance does not wait: a node that is sick for other reasons must not block it.
-            let before = running.size_before();
-            let count = spec.size.desired.unwrap_or(before.min(spec.size.max).max(spec.size.min));
-            if let Some(id) = design.awaited_reservations.first().filter(|_| count > 0) {
-                let detail = format!(
-                    "No instance can launch until {id} starts, so apply does not wait. Auto Scaling keeps trying."
-                );
-                let warning = Faults::warning("capacity_reservation.ids", "The reservation has not started", detail);
-                call.report(warning.into());
-            } else if spec.wait_for_nodes && count > 0 && (prior.is_none() || was_unfinished || count > before) {
-                running.joining(design.equipment)?.await_nodes(count).await?;
-            }
-            found.finish(aws, &version.template_id, &attempt.id).await
-        })
-        .await?;
+                // An update that adds no instance does not wait: a node that is sick for other reasons must not block it.
+                let (before, count) = running.sizes();
+                if let Some(id) = design.awaited_reservation().filter(|_| count > 0) {
+                    let detail = format!(
+                        "No instance can launch until {id} starts, so apply does not wait. Auto Scaling keeps trying."
+                    );
+                    let warning =
+                        Faults::warning("capacity_reservation.ids", "The reservation has not started", detail);
+                    call.report(warning.into());
+                } else if spec.wait_for_nodes && count > 0 && (prior.is_none() || was_unfinished || count > before) {
+                    is_waiting = true;
+                    running.joining(design.equipment)?.await_nodes(count).await?;
+                    is_waiting = false;
+                    running.release_hooks().await?;
+                }
+                if !attempt.is_first() {
+                    return found.finish(aws, &version.template_id, &attempt.id).await;
+                }
+                let now = found.again(aws).await?;
+                attempt.give_way(&now.marks(), WHAT, &id)?;
+                now.finish(aws, &version.template_id, &attempt.id).await
+            }),
+        )
+        .await;
+        if is_waiting && prior.is_none() {
+            let advice = "The group is now tainted, so the next apply destroys it with the nodes that do work. To keep those, \
+                          first run `tofu untaint ADDRESS` (or terraform untaint).";
+            applied.map_err(|error| error.into_faults().with_advice(advice))?;
+        } else {
+            applied?;
+        }
         Ok(attempt.finished())
     }
 
-    async fn delete(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<()> {
+    async fn delete(&self, session: &Session, call: &Call, prior: &Object, successor: Option<&[u8]>) -> Outcome<()> {
         let context = session.context()?;
         let (spec, uid, memo) = (parse(&prior.state).0.spec, uid_of(&prior.state)?, Memo::of(prior)?);
         common::same_scope(context, &spec.node.cluster)?;
+        image::refuse_if_moved(&context.aws, &Memo::of_successor(prior, successor)?.lookups).await?;
+        // The CLI does not tell the plan of `-replace`, which therefore cannot warn.
+        let was_announced = successor.is_none() || memo.has_announced_replacement;
         let mut warnings = Faults::default();
         let delete = async {
             let found = Found::observe(&context.aws, &spec.node.cluster.name, &spec.node.name).await?;
             if found.marks().taken_over_from(memo.attempt.as_ref()) {
                 return Ok(());
             }
-            Running::new(context, &spec, &found, &uid).drain_all(&mut warnings).await?;
+            Running::new(context, &spec, &found, &uid).drain_all(was_announced, &mut warnings).await?;
             let what_instances_used = async {
                 if spec.efa || memo.efa_group.is_some() {
                     efa::delete(&context.aws, &uid).await?;
@@ -169,61 +236,22 @@ impl Resource<Session> for GroupResource {
                 }
                 Ok(())
             };
-            found.delete(&context.aws, &uid, what_instances_used).await
+            found.delete(&context.aws, &uid, what_instances_used).await?;
+            session.names.in_state(WHAT, &prior.state).note_deleted(found.own_group(&uid).map(group::own_size));
+            Ok(())
         };
-        let deleted = wait::within("delete", spec.timeouts.delete, delete).await;
+        let deleted = wait::within("delete", spec.timeouts.delete, Box::pin(delete)).await;
         call.report(warnings.into());
         Ok(deleted?)
     }
 
     async fn read(&self, session: &Session, _: &Call, prior: &Object) -> Outcome<Option<Object>> {
-        let (mut state, mut memo) = (prior.state.clone(), Memo::of(prior)?);
         let Some(context) = session.connected() else { return Ok(Some(prior.clone())) };
-        let (aws, spec, uid) = (&*context.aws, parse(&state).0.spec, uid_of(&state)?);
-        let node = &spec.node;
-        common::same_scope(context, &node.cluster)?;
-
-        let found = Found::for_refresh(context, &node.cluster.name, &node.name).await?;
-        if let Some(group) =
-            found.lasting_group().filter(|group| carries_uid(&group.tags, &uid) && !lifecycle::group::is_rolling(group))
-        {
-            state.set("min_size", group.min);
-            state.set("max_size", group.max);
-            if !state.get("desired_size").is_null() {
-                state.set("desired_size", group.desired);
-            }
+        let refreshed = Box::pin(refresh::refresh(context, prior)).await?;
+        if refreshed.is_none() {
+            session.names.in_state(WHAT, &prior.state).note_gone(&uid_of(&prior.state)?);
         }
-        let design = match memo.pending {
-            Some(Pending::Imported) => Design::default(),
-            // The plan reports whatever is at fault.
-            _ => {
-                Design::new(aws, &parse(&state).0, Some(&tags_all_of(&state)), memo.held(), &mut Faults::default())
-                    .await?
-            }
-        };
-        let pass = Pass::survey(uid, memo.owned.clone());
-        let version = found.survey(aws, &pass, design.complete().as_ref(), held_version(&state)).await?;
-        let has_remnants = memo.may_have_remnants() && found.template.is_none() && found.group.is_none();
-        if !(pass.saw_own_object() || has_remnants) {
-            return Ok(None);
-        }
-        if let Some(template) = design.template.as_ref().filter(|template| template.efa.is_some()) {
-            memo.efa_group = Some(efa::reconcile(aws, &pass, node, &template.tags).await?.unwrap_or_default());
-        }
-        if let Some((wanted, version)) = design.complete().zip(version.as_ref()) {
-            Running::new(context, &spec, &found, &pass.owner)
-                .survey(&pass, &wanted.standard(), Some(version.number))
-                .await?;
-            access::survey_nodes(context, &pass, node).await?;
-        }
-        memo.template = version.map(|version| version.digest);
-        state.set("launch_template_id", found.template.map(|template| template.id));
-        let mut drift = pass.drift();
-        if let Some(hardware) = &design.hardware {
-            drift.extend(lifecycle::node::unpin_outdated(aws, node, hardware.accelerator, &mut memo.pins).await?);
-        }
-        state.set("drift", memo.drift(drift));
-        Ok(Some(memo.with(state)))
+        Ok(refreshed)
     }
 
     async fn import(&self, session: &Session, _: &Call, id: &str) -> Outcome<Object> {
@@ -238,17 +266,45 @@ fn held_version(state: &Value) -> Option<i64> {
     }
 }
 
-fn outputs(Draft { spec, gaps }: &Draft<GroupSpec>, design: &Design, stage: Stage) -> Value {
+/// Whether the name is free, and if a tainted group has it, what becomes of that one's nodes.
+async fn check_name(
+    session: &Session,
+    from: Prior<'_>,
+    Draft { spec, gaps }: &Draft<GroupSpec>,
+    replaces: &[&str],
+    faults: &mut Faults,
+) -> Outcome<()> {
+    let node = &spec.node;
+    let Some(context) = session.connected().filter(|_| gaps.settled(&["name", "cluster.name"])) else { return Ok(()) };
+    let name = session.names.of(WHAT, &node::import_id(node));
+    name.plan(from, faults);
+    let is_new = matches!(from, Prior::None);
+    if !is_new && !replaces.contains(&"name") {
+        return Ok(());
+    }
+    match group::at_start(context, &node.cluster.name, &node.name).await? {
+        Some(_) if !is_new => node::warn_of_taken_name(node, faults),
+        Some(group) if name.plan_beside(&Marks::from_tags(&group.tags), faults) => {
+            let cause = ", because it is tainted; `tofu untaint` (or terraform untaint) keeps them";
+            faults.extend(consequences::destroyed(spec, group.counted().count(), cause));
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn outputs(Draft { spec, gaps }: &Draft<GroupSpec>, design: &Design) -> Value {
     let (node, cluster) = (&spec.node, &spec.node.cluster);
     let name = gaps
         .settled(&["name", "cluster.name", "cluster.region"])
         .then(|| names::of_group(&cluster.scope.region, &cluster.name, &node.name));
     let architecture = design.hardware.as_ref().and_then(|hardware| hardware.architectures.first());
-    let image = design.image().filter(|chosen| stage.knows(chosen));
+    let image = design.image().map(|chosen| &chosen.image);
     let mut outputs =
         node::outputs(node, gaps, design.labels.as_ref(), design.taints.as_ref(), design.user_data.as_deref());
     outputs.set("autoscaling_group_name", Value::or_unknown(name));
     outputs.set("architecture", Value::or_unknown(architecture.map(|architecture| architecture.as_str())));
-    outputs.set("image_id", Value::or_unknown(image.map(|chosen| &*chosen.image.id)));
+    outputs.set("image_id", Value::or_unknown(image.map(|image| &*image.id)));
+    outputs.set("image_name", Value::or_unknown(image.map(|image| &*image.name)));
     outputs
 }

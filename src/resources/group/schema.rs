@@ -9,6 +9,7 @@ use crate::plugin::{Attribute as A, Block, Type, Value};
 use crate::resources::common::{self, IN_PLACE};
 use crate::resources::node::{self, schema::Effects};
 use crate::resources::reader::{Reader, read};
+use crate::spec::digest;
 use crate::spec::fault::{Draft, Faults};
 use crate::spec::group::{GroupSpec, Rolling, Size, Spot};
 use crate::spec::ids::InstanceType;
@@ -38,18 +39,21 @@ pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
         A::optional(
             "desired_size",
             Type::Number,
-            "Set: enforced. Unset: an autoscaler owns it, and it moves only to stay in bounds.",
+            "Set: enforced, and cluster-autoscaler is not told of the group. Unset: an autoscaler owns it, and it moves only to stay in bounds.",
         ),
         A::optional(
             "target_group_arns",
             Type::Set,
             "Load balancer target groups to join. Those that others attach are left alone.",
         ),
+        A::optional("max_instance_lifetime", Type::String, "Auto Scaling replaces older instances. From 24h to 365d."),
         A::optional(
-            "max_instance_lifetime",
+            "termination_grace_period",
             Type::String,
-            "Auto Scaling replaces older instances, without a drain. From 24h to 365d.",
-        ),
+            "How long a lifecycle hook holds an instance that Auto Scaling or an autoscaler terminates, while the \
+             termination handler drains it. From 30s to 2h; `0` for no hook.",
+        )
+        .default("5m"),
         A::optional(
             "wait_for_nodes",
             Type::Bool,
@@ -60,6 +64,7 @@ pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
     ];
     let computed = [
         A::computed("image_id", Type::String, "The image that new instances boot."),
+        A::computed("image_name", Type::String, "That image's name."),
         A::computed("architecture", Type::String, "`amd64` or `arm64`."),
         A::computed("launch_template_id", Type::String, "The launch template."),
         A::computed("launch_template_version", Type::Number, "The version that the Auto Scaling group launches."),
@@ -81,7 +86,7 @@ pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
         .default("price-capacity-optimized"),
     ];
     let rolling = [
-        A::optional("enabled", Type::Bool, "False: only new instances get a change, and no node is ever drained.")
+        A::optional("enabled", Type::Bool, "False: only new instances get a change, and the provider drains no node.")
             .default(true),
         A::optional(
             "max_surge",
@@ -93,9 +98,15 @@ pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
         A::optional(
             "drain_timeout",
             Type::String,
-            "How long a node's pods may take to go. Then an update fails, and a destroy goes on.",
+            "How long a node's pods may take to go; in a destroy, how long it may be before the next one does. Then an \
+             update fails, and a destroy goes on.",
         )
         .default("15m"),
+        A::optional(
+            "trigger",
+            Type::String,
+            "Any text. Setting or changing it replaces the nodes; removing it does not.",
+        ),
     ];
     node::schema::block(
         "An Auto Scaling group of nodes, tagged so that cluster-autoscaler can scale it from zero.",
@@ -115,6 +126,13 @@ pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
     )
 });
 
+/// For the configuration as it was written.
+pub fn validate(config: &Value) -> Faults {
+    let (draft, mut faults) = parse(config);
+    checks::group::desired_size(&draft, &mut faults);
+    faults
+}
+
 pub fn parse(value: &Value) -> (Draft<GroupSpec>, Faults) {
     let (draft, mut faults) = read(&SCHEMA, value, |root| GroupSpec {
         node: node::schema::read(root),
@@ -129,6 +147,8 @@ pub fn parse(value: &Value) -> (Draft<GroupSpec>, Faults) {
         placement_group: root.at("placement_group").optional(),
         target_group_arns: root.at("target_group_arns").each(),
         max_instance_lifetime: root.at("max_instance_lifetime").optional(),
+        termination_grace_period: root.at("termination_grace_period").parse().unwrap_or_default(),
+        trigger: root.at("rolling_update").at("trigger").text().filter(|text| !text.is_empty()).map(digest),
         rolls: root.at("rolling_update").at("enabled").flag().unwrap_or(true),
         rolling_update: rolling(&root.at("rolling_update")),
         wait_for_nodes: root.at("wait_for_nodes").flag().unwrap_or_default(),

@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 
 use super::schema;
 use crate::lifecycle::Context;
-use crate::lifecycle::node::Images;
+use crate::lifecycle::image::Images;
 use crate::plugin::{Block, Diagnostics, Outcome, Value};
 use crate::reconcile::Result;
 use crate::resources::cluster::Outputs;
@@ -17,8 +17,8 @@ use crate::translate;
 
 /// The lists of which a single element may be one that the provider adds anyway.
 const ADDED_TO: [&str; 2] = ["taints", "requirement"];
-/// Tags are compared with the provider's defaults instead, and the sizes are required.
-const ALWAYS_KEPT: [&str; 3] = ["tags", "min_size", "max_size"];
+/// Tags are compared with the provider's defaults instead, the sizes are required, and no object shows `rolling_update`.
+const ALWAYS_KEPT: [&str; 4] = ["tags", "min_size", "max_size", "rolling_update"];
 
 pub struct Import<'a> {
     schema: &'a Block,

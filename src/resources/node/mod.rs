@@ -4,9 +4,8 @@ mod import;
 pub mod schema;
 
 pub use self::import::Import;
-use crate::lifecycle::node::ChosenImage;
 use crate::plugin::{Object, Value};
-use crate::spec::fault::Gaps;
+use crate::spec::fault::{Faults, Gaps};
 use crate::spec::label::Labels;
 use crate::spec::node::NodeSpec;
 use crate::spec::taint::Taints;
@@ -32,26 +31,28 @@ pub fn outputs(
     ])
 }
 
-/// Whether a result may name the image: always at apply, but in a plan only if it cannot change by then.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Stage {
-    Plan,
-    Apply,
-}
-
-impl Stage {
-    pub fn knows(self, chosen: &ChosenImage) -> bool {
-        self == Self::Apply || chosen.is_fixed
+/// While the images stay, so do their names in the state, even if it has none yet: a refresh fills those in.
+pub fn keep_image_names(prior: Option<&Object>, (ids, names): (&str, &str), planned: &mut Value) {
+    if let Some(prior) = prior.filter(|prior| prior.state.get(ids) == planned.get(ids)) {
+        planned.set(names, prior.state.get(names).clone());
     }
 }
 
 /// The attributes whose change forces a replacement.
 pub fn replaces(prior: Option<&Object>, planned: &Value) -> Vec<&'static str> {
     let Some(Object { state: prior, .. }) = prior else { return Vec::new() };
-    // A ref that is unknown as a whole is a data source read late, not a new cluster. Should it turn out to be one,
-    // the CLI stops at apply, which is better than replacing every node on a guess.
-    let cluster = planned.get("cluster");
-    let new_cluster = *cluster != Value::Unknown && cluster.get("uid") != prior.get("cluster").get("uid");
-    let changes = [("name", planned.get("name") != prior.get("name")), ("cluster", new_cluster)];
+    // A name, or a ref that is unknown as a whole, most often comes from a data source that is read late. Should it
+    // turn out to be another, the CLI stops at apply, which is better than replacing every node on a guess.
+    let (name, cluster) = (planned.get("name"), planned.get("cluster"));
+    let changes = [
+        ("name", *name != Value::Unknown && name != prior.get("name")),
+        ("cluster", *cluster != Value::Unknown && cluster.get("uid") != prior.get("cluster").get("uid")),
+    ];
     changes.into_iter().filter_map(|(attribute, changed)| changed.then_some(attribute)).collect()
+}
+
+/// For a resource that gets the name of one that exists.
+pub fn warn_of_taken_name(node: &NodeSpec, faults: &mut Faults) {
+    let detail = "Unless this apply frees that name first, the old nodes are destroyed and the create then fails. Choose another name.";
+    faults.warn("name", format!("The name {} is taken", node.name), detail);
 }

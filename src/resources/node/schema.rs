@@ -49,14 +49,14 @@ pub fn block(description: &str, Effects { of_settings: reaches_nodes, of_labels,
         A::optional(
             "image_release",
             Type::String,
-            "A release of the default image (`v20260115`; `1.52.0` for Bottlerocket), or `latest` to have a plan show each newer image.",
+            "A release of the default image (`v20260115`; `1.52.0` for Bottlerocket), or `latest` to have a plan show each newer image. Taking `latest` away keeps the image.",
         ),
         A::optional("kubernetes_version", Type::String, "Holds nodes up to three minor versions behind the cluster."),
         A::optional("public_ip", Type::Bool, "Whether nodes get a public address. Default: as the subnet says."),
         A::optional(
             "pre_join_script",
             Type::String,
-            "Runs as root before the kubelet starts, under bash unless it has a `#!` line. Not on Bottlerocket. Keep secrets out of it.",
+            "Runs as root before the kubelet starts, which its failure prevents; under bash unless it has a `#!` line. Not on Bottlerocket. Keep secrets out of it.",
         ),
         A::optional(
             "extra_user_data",
@@ -93,8 +93,14 @@ pub fn block(description: &str, Effects { of_settings: reaches_nodes, of_labels,
             "user_data",
             Type::String,
             "The user data, as plain text. For a pool on EKS, the part that Karpenter adds its own to.",
-        ),
+        )
+        .sensitive(),
     ];
+    let skip_checks = A::optional(
+        "skip_checks",
+        Type::Set,
+        "Warnings that you accept: `local-disks`, `metadata-hop-limit`, and for a pool `startup-taints`.",
+    );
     let accelerator = [
         A::optional("kind", Type::String, "`nvidia`, `neuron` or `none`. Default: worked out from the instance types."),
         A::optional(
@@ -136,6 +142,7 @@ pub fn block(description: &str, Effects { of_settings: reaches_nodes, of_labels,
         .attributes(placement.map(|attribute| attribute.note("Nodes in a subnet that is taken away are replaced.")))
         .attributes(per_node.map(|attribute| attribute.note(reaches_nodes)))
         .attributes(marks)
+        .attributes([skip_checks])
         .attributes(computed)
         .attributes(common::attributes())
         .settings("accelerator", Block::new(format!("GPUs and other accelerators. {reaches_nodes}"), accelerator))
@@ -189,5 +196,6 @@ pub fn read(root: &Reader) -> NodeSpec {
         metadata_hop_limit: root.at("metadata_hop_limit").integer(1..=64).unwrap_or_default(),
         security_group_ids: root.at("security_group_ids").each(),
         instance_profile: root.at("instance_profile").optional(),
+        skip_checks: root.at("skip_checks").each(),
     }
 }

@@ -1,5 +1,7 @@
 //! The warning that a plan will make Karpenter replace a pool's nodes.
 
+use itertools::Itertools;
+
 use super::applied_manifest;
 use super::schema::{SCHEMA, parse};
 use crate::aws::Aws;
@@ -7,8 +9,9 @@ use crate::lifecycle::pool::{self, Design};
 use crate::plugin::Value;
 use crate::reconcile::Result;
 use crate::render::karpenter_drift::{self, Drift};
-use crate::resources::consequence::{Edit, NODES_REPLACED, because, share};
+use crate::resources::consequence::{Edit, because, nodes_will_be, share};
 use crate::spec::fault::Faults;
+use crate::spec::node::NodeSpec;
 
 const OF_ALL: [&str; 8] = [
     "labels",
@@ -31,6 +34,35 @@ const OF_SOME: [&str; 8] = [
     "capacity_reservation",
 ];
 
+/// For a pool that goes as a whole. `cause` follows the first sentence's last word.
+pub async fn destroyed(aws: &Aws, node: &NodeSpec, cause: &str) -> Result<Faults> {
+    let (name, count) = (&node.name, pool::count_nodes(aws, node).await?);
+    let detail = format!(
+        "{} of {name} will go with the pool itself{cause}. Karpenter drains them all at once, and waits for pods' disruption \
+         budgets, unless termination_grace_period runs out.",
+        share(count, count, "node", true)
+    );
+    Ok(if count > 0 { Faults::warning("", nodes_will_be(name, "destroyed"), detail) } else { Faults::default() })
+}
+
+/// For an imported pool, since a plan hides the class's manifest.
+pub fn of_adoption(prior: &Value, design: &Design, faults: &mut Faults) {
+    let Some((before, after)) = applied_manifest(prior, "node_class_manifest").zip(design.node_class.as_ref()) else {
+        return;
+    };
+    let (before, after) = (&before["spec"], &after["spec"]);
+    let fields = [before, after].into_iter().filter_map(serde_json::Value::as_object).flat_map(|spec| spec.keys());
+    let differing = fields.filter(|field| before[field] != after[field]).sorted().dedup().join(", ");
+    if !differing.is_empty() {
+        let detail = format!(
+            "It differs from the provider's in: {differing}. To compare the two, save the plan and read node_class_manifest \
+             in `tofu show -json` (or terraform show -json)."
+        );
+        let name = prior.get("name").as_str().unwrap_or_default();
+        faults.warn("", format!("The EC2NodeClass of {name} will change"), detail);
+    }
+}
+
 /// `replaces` are the attributes that replace the resource itself.
 pub async fn warn(
     aws: &Aws,
@@ -39,7 +71,11 @@ pub async fn warn(
     replaces: &[&'static str],
     faults: &mut Faults,
 ) -> Result<()> {
-    let edit = Edit::new(&SCHEMA, prior, planned);
+    let (node, edit) = (parse(prior).0.spec.node, Edit::new(&SCHEMA, prior, planned));
+    if !replaces.is_empty() {
+        faults.extend(destroyed(aws, &node, &format!(", {}", because(replaces))).await?);
+        return Ok(());
+    }
     let (mut of_all, of_some) = ([edit.of_nodes(), edit.among(&OF_ALL)].concat(), edit.among(&OF_SOME));
     let compared = |name, after: &Option<serde_json::Value>, drift: fn(&_, &_) -> Drift| {
         Some(drift(&applied_manifest(prior, name)?, after.as_ref()?))
@@ -54,35 +90,37 @@ pub async fn warn(
     } else {
         Vec::new()
     };
-    let (causes, is_certain) = if !replaces.is_empty() {
-        (replaces.to_vec(), true)
-    } else if any(|drift| drift.of_all) {
+    let (causes, is_certain) = if any(|drift| drift.of_all) {
         if of_all.is_empty() {
             of_all = if of_some.is_empty() { edit.among(&["image_ids"]) } else { of_some };
         }
         ([of_all, narrowing].concat(), true)
     } else if drifts.contains(&None) {
-        ([of_all, of_some].concat(), false)
+        let has_new_image = design.images.is_some() && of_all.is_empty() && of_some.is_empty();
+        ([of_all, of_some, if has_new_image { edit.among(&["image_ids"]) } else { Vec::new() }].concat(), false)
     } else {
         (narrowing, false)
     };
-    if causes.is_empty() && !is_certain {
+    if causes.is_empty() && !is_certain && !undoes_edit(prior) {
         return Ok(());
     }
-    let node = parse(prior).0.spec.node;
     let count = pool::count_nodes(aws, &node).await?;
     if count > 0 {
-        let pace = if replaces.is_empty() {
-            "Karpenter does so after the apply, within the pool's disruption budgets"
-        } else {
-            "They all go at once, with the pool itself"
-        };
-        let nodes = share(count, count, "node", is_certain);
-        faults.warn(
-            "",
-            NODES_REPLACED,
-            format!("{nodes} of {} will be drained and replaced, {}. {pace}.", node.name, because(&causes)),
+        let detail = format!(
+            "{} of {} will be drained and replaced, {}. Karpenter does so after the apply, within the pool's disruption budgets.",
+            share(count, count, "node", is_certain),
+            node.name,
+            because(&causes)
         );
+        faults.warn("", nodes_will_be(&node.name, "replaced"), detail);
     }
     Ok(())
+}
+
+/// Whether someone has changed what nodes are launched with, so that those launched since will no longer fit.
+fn undoes_edit(prior: &Value) -> bool {
+    let Value::List(lines) = prior.get("drift") else { return false };
+    let is_of_nodes =
+        |line: &str| line.contains("/spec/template") || (line.starts_with("EC2NodeClass") && line.contains("/spec/"));
+    lines.iter().filter_map(Value::as_str).any(is_of_nodes)
 }

@@ -4,16 +4,15 @@ use super::schema::{SCHEMA, parse};
 use super::{WHAT, applied_manifest, outputs};
 use crate::aws::Aws;
 use crate::lifecycle::ownership::new_uid;
-use crate::lifecycle::pool::{Design, Live, Pool};
+use crate::lifecycle::pool::{Applied, Design, Live, Pool};
 use crate::lifecycle::{self, access};
 use crate::plugin::{Object, Outcome, Value};
 use crate::reconcile::Result;
 use crate::render::yaml;
 use crate::resources::common::tags_all_of;
 use crate::resources::memo::{Memo, Pending};
-use crate::resources::node::{Import, Stage};
+use crate::resources::node::Import;
 use crate::resources::provider::Session;
-use crate::spec::image::Pins;
 use crate::spec::tags::Tags;
 use crate::translate;
 
@@ -28,12 +27,14 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
     let (mut settings, pins) = (live.settings(&import.cluster), live.pins());
     if !pins.is_empty() {
         translate::take_accelerator(&mut settings);
-        import.name_image(&mut settings, &lifecycle::node::pinned_images(aws, pins.values().cloned()).await?);
+        import.name_image(&mut settings, &lifecycle::image::pinned(aws, pins.values().cloned()).await?);
     }
     if let Some(name) = live.image_name() {
         settings["image"] = name.into();
     }
-    let (held, no_tags) = ((&pins, live.user_data()), &Tags::new());
+    let user_data = live.user_data().map(str::to_owned);
+    let held = &Applied { pins: pins.clone(), user_data, lacks_raid: live.lacks_raid(), refused_raid: true };
+    let no_tags = &Tags::new();
     let render = |configuration: Value| async move {
         Ok(design(aws, &configuration, no_tags, held).await?.map(|design| (design.node_class, design.node_pool)))
     };
@@ -48,7 +49,7 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
     let mut state = import.state(&settings, &marks.uid.clone().unwrap_or_else(new_uid));
     session.part_tags(&mut state);
     let (draft, design) = (parse(&state).0, design(aws, &state, &tags_all_of(&state), held).await?.unwrap_or_default());
-    state.merge(outputs(&draft, &design, Stage::Apply).filled_from(&Value::Null));
+    state.merge(outputs(&draft, &design).filled_from(&Value::Null));
     state.set("user_data", live.user_data().unwrap_or_default());
     show_as_found(&mut state, &live);
     let pending = match marks.uid.is_none() || design.node_class.is_none() {
@@ -56,7 +57,7 @@ pub async fn import(session: &Session, id: &str) -> Outcome<Object> {
         false => (!live.is_finished()).then_some(Pending::Unfinished),
     };
     // Pinned now, so that the plan can show the whole of the new class.
-    let pins = design.images.as_ref().map_or(pins, lifecycle::node::pins);
+    let pins = design.images.as_ref().map_or(pins, lifecycle::image::pins);
     Ok(Memo { pending, pins, has_admitted_role: access::has_own_role(&draft.spec.node), ..Memo::default() }.with(state))
 }
 
@@ -69,7 +70,7 @@ pub fn show_as_found(state: &mut Value, live: &Live) {
 }
 
 /// `None` if the configuration is at fault.
-async fn design(aws: &Aws, configuration: &Value, tags: &Tags, held: (&Pins, Option<&str>)) -> Result<Option<Design>> {
+async fn design(aws: &Aws, configuration: &Value, tags: &Tags, held: &Applied) -> Result<Option<Design>> {
     let (draft, mut faults) = parse(configuration);
     let design = Design::new(aws, &draft, Some(tags), held, &mut faults).await?;
     Ok((!faults.has_errors()).then_some(design))

@@ -2,6 +2,7 @@
 
 mod consequences;
 mod import;
+mod refresh;
 pub(super) mod schema;
 
 use async_trait::async_trait;
@@ -10,17 +11,21 @@ use self::schema::{SCHEMA, parse};
 use super::attempt::Attempt;
 use super::common::{self, tags_all_of, uid_of};
 use super::memo::{Memo, Pending};
-use super::node::{self, Stage};
+use super::node;
 use super::provider::Session;
 use super::report::settle;
 use crate::checks;
 use crate::lifecycle::access::{self, Admission};
-use crate::lifecycle::pool::{Design, Pool};
-use crate::lifecycle::{self, cluster::is_gone};
-use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Resource, Value};
-use crate::reconcile::{Owned, Pass, wait};
+use crate::lifecycle::cluster::is_gone;
+use crate::lifecycle::ownership::Marks;
+use crate::lifecycle::pool::{self, Applied, Design, Pool};
+use crate::lifecycle::{Context, image};
+use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Prior, Resource, Value};
+use crate::reconcile::{Owned, wait};
 use crate::render::yaml;
 use crate::spec::fault::{Draft, Faults};
+use crate::spec::hardware::InstanceStore;
+use crate::spec::image::{Image, Pins};
 use crate::spec::pool::PoolSpec;
 
 const WHAT: &str = "node pool";
@@ -41,43 +46,59 @@ impl Resource<Session> for PoolResource {
         parse(config).1.into()
     }
 
-    async fn plan(&self, session: &Session, call: &Call, prior: Option<&Object>, config: &Value) -> Outcome<Plan> {
+    fn opened(&self, session: &Session, state: &Value) {
+        session.names.in_state(WHAT, state).note_opened(state, false);
+    }
+
+    async fn plan(&self, session: &Session, call: &Call, from: Prior<'_>, config: &Value) -> Outcome<Plan> {
+        let prior = from.existing();
         let mut planned = common::in_prior_spelling(&SCHEMA, prior, config, parse);
         let (draft, faults) = parse(&planned);
         let mut faults = faults.without_warnings();
         let tags = session.tags_all(&draft.spec.node.tags, &draft.gaps);
-        let memo = Memo::of_prior(prior)?;
-        let applied = prior.and_then(|prior| prior.state.get("user_data").as_str());
-        let design = match session.connected() {
-            Some(context) => {
-                Design::new(&context.aws, &draft, tags.as_ref(), (&memo.pins, applied), &mut faults).await?
-            }
-            None => Design::default(),
-        };
+        let (mut memo, mut design) = (Memo::of_prior(prior)?, Design::default());
+        if let Some(Context { aws, .. }) = session.connected() {
+            let applied = applied(prior.map(|prior| &prior.state), memo.next_pins(&draft.spec.node));
+            design = Design::new(aws, &draft, tags.as_ref(), &applied, &mut faults).await?;
+            image::refuse_if_withdrawn(design.images.as_ref())?;
+            memo.lookups = image::lookups(aws, design.images.as_ref().filter(|_| prior.is_none())).await?;
+        }
         let known = prior.map(|prior| parse(&prior.state).0.spec.startup_taints).unwrap_or_default();
-        checks::pool::startup_taints(&draft.spec, &known, &mut faults);
+        checks::pool::startup_taints(&draft, &known, &mut faults);
         let mut faults = common::unless_unchanged(faults, prior, &draft, tags.as_ref(), parse);
         let replaces = node::replaces(prior, &planned);
-        planned.merge(outputs(&draft, &design, Stage::Plan));
+        planned.merge(outputs(&draft, &design));
         planned.merge(common::planned(prior, tags.as_ref()));
+        node::keep_image_names(prior, ("image_ids", "image_names"), &mut planned);
         if let Some((prior, context)) =
             prior.zip(session.connected()).filter(|(prior, _)| prior.state != planned && !faults.has_errors())
         {
+            if memo.pending == Some(Pending::Imported) {
+                consequences::of_adoption(&prior.state, &design, &mut faults);
+            }
             consequences::warn(&context.aws, (&prior.state, &planned), &design, &replaces, &mut faults).await?;
         }
+        check_name(session, from, &draft, &replaces, &mut faults).await?;
         settle(call, faults)?;
         Ok(Plan { object: memo.with(planned), replaces })
+    }
+
+    async fn plan_delete(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<()> {
+        session.names.in_state(WHAT, &prior.state).plan_delete()?;
+        let Some(context) = session.connected() else { return Ok(()) };
+        settle(call, consequences::destroyed(&context.aws, &parse(&prior.state).0.spec.node, "").await?)
     }
 
     async fn apply(&self, session: &Session, call: &Call, prior: Option<&Value>, planned: &Object) -> Outcome<Object> {
         let context = session.context()?;
         let (draft, tags) = (parse(&planned.state).0, tags_all_of(&planned.state));
         let (spec, node) = (&draft.spec, &draft.spec.node);
-        let mut attempt = Attempt::new(call, prior, planned)?;
+        let (mut attempt, id) = (Attempt::new(call, prior, planned)?, node::import_id(node));
+        session.names.of(WHAT, &id).note_applied();
 
-        let mut faults = Faults::default();
-        let held = (&attempt.memo.pins, prior.and_then(|prior| prior.get("user_data").as_str()));
-        let design = Design::new(&context.aws, &draft, Some(&tags), held, &mut faults).await?;
+        let (applied, mut faults) = (applied(prior, attempt.memo.next_pins(node)), Faults::default());
+        let design = Design::new(&context.aws, &draft, Some(&tags), &applied, &mut faults).await?;
+        image::refuse_if_withdrawn(design.images.as_ref())?;
         settle(call, faults.without_warnings())?;
         let ((class, node_pool), images) = design
             .node_class
@@ -91,17 +112,20 @@ impl Resource<Session> for PoolResource {
             let pool = Pool::new(context, &node.cluster, &node.name)?.patient();
             pool.await_kinds().await?;
             attempt.memo.has_admitted_role |= access::has_own_role(node);
-            let pass = attempt.begin(&pool.marks().await?, WHAT, &node::import_id(node), &Owned::default())?;
+            let pass = attempt.begin(&pool.marks().await?, WHAT, &id, &Owned::default())?;
             if attempt.memo.pending == Some(Pending::Imported) {
                 pool.adopt(&pass.owner).await?;
             }
             let admission = Admission::of(&context.aws, node).await?;
             pool.reconcile(&pass, class, node_pool).await?;
             admission.grant(context, &pass).await?;
-            attempt.memo.pins = lifecycle::node::pins(images);
-            attempt.converged(&outputs(&draft, &design, Stage::Apply), Owned::default());
+            (attempt.memo.pins, attempt.memo.newer) = (image::pins(images), Pins::new());
+            attempt.converged(&outputs(&draft, &design), Owned::default());
             if spec.wait_for_ready {
                 pool.await_ready().await?;
+            }
+            if attempt.is_first() {
+                attempt.give_way(&pool.marks().await?, WHAT, &id)?;
             }
             pool.finish(&attempt.id).await
         })
@@ -109,11 +133,12 @@ impl Resource<Session> for PoolResource {
         Ok(attempt.finished())
     }
 
-    async fn delete(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<()> {
+    async fn delete(&self, session: &Session, call: &Call, prior: &Object, successor: Option<&[u8]>) -> Outcome<()> {
         let context = session.context()?;
         let (spec, uid, memo) = (parse(&prior.state).0.spec, uid_of(&prior.state)?, Memo::of(prior)?);
         let cluster = &spec.node.cluster;
         common::same_scope(context, cluster)?;
+        image::refuse_if_moved(&context.aws, &Memo::of_successor(prior, successor)?.lookups).await?;
         let mut warnings = Faults::default();
         let delete = async {
             if is_gone(&context.aws, cluster).await? {
@@ -136,55 +161,17 @@ impl Resource<Session> for PoolResource {
             pool.delete(&uid, dismiss).await
         };
         wait::within("delete", spec.timeouts.delete, delete).await?;
+        session.names.in_state(WHAT, &prior.state).note_deleted(None);
         settle(call, warnings)
     }
 
     async fn read(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<Option<Object>> {
-        let (mut state, mut memo) = (prior.state.clone(), Memo::of(prior)?);
         let Some(context) = session.connected() else { return Ok(Some(prior.clone())) };
-        let (aws, draft, uid) = (&*context.aws, parse(&state).0, uid_of(&state)?);
-        let node = &draft.spec.node;
-        common::same_scope(context, &node.cluster)?;
-
-        let manifests =
-            applied_manifest(&state, "node_class_manifest").zip(applied_manifest(&state, "node_pool_manifest"));
-        let pass = Pass::survey(uid.clone(), Owned::default());
-        let exists = async {
-            let pool = Pool::new(context, &node.cluster, &node.name)?.batched();
-            match &manifests {
-                _ if memo.pending == Some(Pending::Imported) => {
-                    Ok(pool.live().await?.inspect(|live| import::show_as_found(&mut state, live)).is_some())
-                }
-                Some((class, node_pool)) => {
-                    pool.reconcile(&pass, class, node_pool).await?;
-                    Ok(pass.saw_own_object() || (memo.may_have_remnants() && pool.marks().await?.uid.is_none()))
-                }
-                None => pool.marks().await.map(|marks| marks.uid == Some(uid)),
-            }
-        };
-        match exists.await {
-            Ok(true) => access::survey_nodes(context, &pass, node).await?,
-            Ok(false) => return Ok(None),
-            Err(error) if !error.is_from_kubernetes() => return Err(error.into()),
-            Err(_) if is_gone(aws, &node.cluster).await? => return Ok(None),
-            Err(error) => {
-                let detail = format!("The plan goes by what was last known. Cause: {}", error.explained());
-                call.report(Faults::warning("", "The node pool was not refreshed", detail).into());
-                return Ok(Some(prior.clone()));
-            }
+        let refreshed = Box::pin(refresh::refresh(context, call, prior)).await?;
+        if refreshed.is_none() {
+            session.names.in_state(WHAT, &prior.state).note_gone(&uid_of(&prior.state)?);
         }
-        let mut drift = pass.drift();
-        if memo.pending != Some(Pending::Imported) {
-            // The plan reports whatever is at fault.
-            let design =
-                Design::new(aws, &draft, Some(&tags_all_of(&state)), (&memo.pins, None), &mut Faults::default())
-                    .await?;
-            if let Some(hardware) = design.hardware {
-                drift.extend(lifecycle::node::unpin_outdated(aws, node, hardware.accelerator, &mut memo.pins).await?);
-            }
-        }
-        state.set("drift", memo.drift(drift));
-        Ok(Some(memo.with(state)))
+        Ok(refreshed)
     }
 
     async fn import(&self, session: &Session, _: &Call, id: &str) -> Outcome<Object> {
@@ -197,15 +184,54 @@ fn applied_manifest(state: &Value, attribute: &str) -> Option<serde_json::Value>
     serde_saphyr::from_str(state.get(attribute).as_str()?).ok()
 }
 
-fn outputs(Draft { spec, gaps }: &Draft<PoolSpec>, design: &Design, stage: Stage) -> Value {
-    let images = design.images.as_ref().filter(|images| images.values().all(|chosen| stage.knows(chosen)));
-    let ids = images.map(|images| {
-        Value::map(images.iter().map(|(architecture, chosen)| (architecture.as_str(), &*chosen.image.id)))
-    });
+fn applied(prior: Option<&Value>, pins: Pins) -> Applied {
+    let Some(prior) = prior else { return Applied { pins, ..Applied::default() } };
+    let class = applied_manifest(prior, "node_class_manifest");
+    Applied {
+        pins,
+        user_data: prior.get("user_data").as_str().map(str::to_owned),
+        lacks_raid: class.is_some_and(|class| class["spec"]["instanceStorePolicy"].is_null()),
+        refused_raid: parse(prior).0.spec.node.instance_store == Some(InstanceStore::None),
+    }
+}
+
+/// Whether the name is free, and if a tainted pool has it, what becomes of that one's nodes.
+async fn check_name(
+    session: &Session,
+    from: Prior<'_>,
+    Draft { spec, gaps }: &Draft<PoolSpec>,
+    replaces: &[&str],
+    faults: &mut Faults,
+) -> Outcome<()> {
+    let node = &spec.node;
+    let Some(context) = session.connected().filter(|_| gaps.settled(&["name", "cluster.name"])) else { return Ok(()) };
+    let name = session.names.of(WHAT, &node::import_id(node));
+    name.plan(from, faults);
+    let is_new = matches!(from, Prior::None);
+    if !(is_new || replaces.contains(&"name")) || !gaps.settled(&["cluster.endpoint", "cluster.ca_certificate"]) {
+        return Ok(());
+    }
+    match pool::at_start(context, node).await {
+        Some(_) if !is_new => node::warn_of_taken_name(node, faults),
+        Some(marks) if name.plan_beside(&Marks::from_tags(&marks), faults) => {
+            let cause = ", because it is tainted; `tofu untaint` (or terraform untaint) keeps them";
+            faults.extend(consequences::destroyed(&context.aws, node, cause).await?);
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn outputs(Draft { spec, gaps }: &Draft<PoolSpec>, design: &Design) -> Value {
+    let each = |part: fn(&Image) -> &str| {
+        let images = design.images.as_ref()?.iter();
+        Some(Value::map(images.map(|(architecture, chosen)| (architecture.as_str(), part(&chosen.image)))))
+    };
     let mut outputs =
         node::outputs(&spec.node, gaps, design.labels.as_ref(), design.taints.as_ref(), design.user_data.as_deref());
-    outputs.set("image_ids", Value::or_unknown(ids));
+    outputs.set("image_ids", Value::or_unknown(each(|image| &image.id)));
+    outputs.set("image_names", Value::or_unknown(each(|image| &image.name)));
     outputs.set("node_pool_manifest", Value::or_unknown(design.node_pool.as_ref().map(yaml)));
-    outputs.set("node_class_manifest", Value::or_unknown(images.and(design.node_class.as_ref()).map(yaml)));
+    outputs.set("node_class_manifest", Value::or_unknown(design.node_class.as_ref().map(yaml)));
     outputs
 }

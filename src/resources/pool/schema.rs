@@ -56,8 +56,10 @@ pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
     ];
     let computed = [
         A::computed("image_ids", Type::Map, "The image for each architecture."),
+        A::computed("image_names", Type::Map, "The names of those images."),
         A::computed("node_pool_manifest", Type::String, "The NodePool, in YAML."),
-        A::computed("node_class_manifest", Type::String, "The EC2NodeClass, in YAML."),
+        A::computed("node_class_manifest", Type::String, "The EC2NodeClass, in YAML. It holds the user data.")
+            .sensitive(),
     ];
     let requirement = [
         A::required("key", Type::String, "A node label, such as `karpenter.k8s.aws/instance-family`."),

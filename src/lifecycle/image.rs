@@ -1,0 +1,199 @@
+//! Choosing the images that nodes boot.
+//!
+//! A plan names each image, and is made again during apply. So whatever can be is decided by refresh, whose result a saved
+//! plan holds. If a lookup that only the plan can make has another answer by then, the CLI stops the apply.
+
+use std::collections::BTreeMap;
+
+use crate::aws::launch_template::Version;
+use crate::aws::{Aws, catalog};
+use crate::checks;
+use crate::reconcile::{Error, Result};
+use crate::render::image;
+use crate::spec::fault::{Faults, Gaps};
+use crate::spec::hardware::{Accelerator, Architecture, Hardware};
+use crate::spec::ids::ImageId;
+use crate::spec::image::{Image, ImageSource, Pin, Pins, Release};
+use crate::spec::node::NodeSpec;
+
+#[derive(Clone, Debug)]
+pub struct ChosenImage {
+    pub image: Image,
+    /// The digest of where it came from.
+    pub source: String,
+    /// Where it was found, unless it was pinned.
+    looked_up: Option<ImageSource>,
+    /// The pinned image in whose place it comes, since that no longer exists.
+    withdrawn: Option<ImageId>,
+}
+
+pub type Images = BTreeMap<Architecture, ChosenImage>;
+
+/// The newest image that each source had, by source.
+pub type Lookups = BTreeMap<String, ImageId>;
+
+pub fn pins(images: &Images) -> Pins {
+    let pin = |chosen: &ChosenImage| Pin { image: chosen.image.id.clone(), source: chosen.source.clone() };
+    images.iter().map(|(architecture, chosen)| (*architecture, pin(chosen))).collect()
+}
+
+/// For an import: the image that a launch template's version names, if that still exists.
+pub async fn of_version(aws: &Aws, version: &Version) -> Result<Images> {
+    let Ok(image) = version.image_id.parse() else { return Ok(Images::new()) };
+    pinned(aws, [Pin { image, source: version.image_source.clone() }]).await
+}
+
+/// Those that still exist.
+pub async fn pinned(aws: &Aws, pins: impl IntoIterator<Item = Pin>) -> Result<Images> {
+    let mut images = Images::new();
+    for Pin { image, source } in Vec::from_iter(pins) {
+        let chosen =
+            |image: Image| Some((image.architecture?, ChosenImage { image, source, looked_up: None, withdrawn: None }));
+        images.extend(by_id(aws, &image).await?.and_then(chosen));
+    }
+    Ok(images)
+}
+
+async fn by_id(aws: &Aws, id: &ImageId) -> Result<Option<Image>> {
+    catalog::image(aws, &ImageSource::Id(id.clone()), None).await
+}
+
+/// An image for each architecture: the pinned one while its source stays the same and it still exists.
+pub async fn choose(
+    aws: &Aws,
+    node: &NodeSpec,
+    gaps: &Gaps,
+    hardware: Option<&Hardware>,
+    pins: &Pins,
+    faults: &mut Faults,
+) -> Result<Option<Images>> {
+    let version = if node.image.is_some() { "image" } else { node.version_attribute() };
+    let hardware = hardware.filter(|_| gaps.settled(&["os", "image", "image_release", "kubernetes_version", version]));
+    let Some(hardware) = hardware else {
+        if let Some(source) = &node.image
+            && catalog::image(aws, source, None).await?.is_none()
+        {
+            checks::image::missing(node, source, &aws.scope.region, faults);
+        }
+        return Ok(None);
+    };
+    let mut images = Images::new();
+    for &architecture in &hardware.architectures {
+        let (source, pin) = (image::source(node, architecture, hardware.accelerator), pins.get(&architecture));
+        // Naming the pinned image by its id changes nothing, so an import that cannot tell its source touches nothing.
+        let same_image = pin.filter(|pin| source == ImageSource::Id(pin.image.clone()));
+        let digest = same_image.map_or_else(|| image::source_digest(node, &source), |pin| pin.source.clone());
+        // Taking `latest` away keeps the image that it last chose.
+        let following =
+            NodeSpec { image_release: node.image_release.clone().or(Some(Release::Latest)), ..node.clone() };
+        let pin = pin.filter(|pin| pin.source == digest || pin.source == image::source_digest(&following, &source));
+        let pinned = match pin {
+            Some(pin) => by_id(aws, &pin.image).await?,
+            None => None,
+        };
+        let withdrawn = pin.filter(|_| pinned.is_none()).map(|pin| pin.image.clone());
+        let found = match pinned {
+            Some(image) => Some((image, None)),
+            None => newest(aws, node, &source, architecture).await?.map(|(image, source)| (image, Some(source))),
+        };
+        let Some((image, looked_up)) = found else {
+            checks::image::missing(node, &source, &aws.scope.region, faults);
+            continue;
+        };
+        checks::image::fits(node, gaps, &image, architecture, hardware.accelerator, faults);
+        if hardware.names_types {
+            checks::machine::boots(&hardware.machines, &image, faults);
+        }
+        let goes_by_version =
+            matches!(looked_up, Some(ImageSource::Named { .. })) && image.kubernetes_version().is_some();
+        if !goes_by_version || gaps.settled(&[node.version_attribute()]) {
+            images.insert(architecture, ChosenImage { image, source: digest, looked_up, withdrawn });
+        }
+    }
+    Ok((images.len() == hardware.architectures.len()).then_some(images))
+}
+
+/// With the source that had it. Of those that a name fits, the ones for the nodes' Kubernetes version come first.
+async fn newest(
+    aws: &Aws,
+    node: &NodeSpec,
+    source: &ImageSource,
+    architecture: Architecture,
+) -> Result<Option<(Image, ImageSource)>> {
+    let rank = |image: &Image| {
+        let (made_for, wanted) = (image.kubernetes_version(), node.version().series());
+        let fits = made_for.is_none_or(|version| version.serves(wanted));
+        (image.architecture == Some(architecture), fits, made_for.unwrap_or(wanted).min(wanted))
+    };
+    for source in [Some(source.clone()), image::fallback(node, &aws.scope.region, architecture)].into_iter().flatten() {
+        if let Some(image) = catalog::images(aws, &source).await?.into_iter().max_by_key(rank) {
+            return Ok(Some((image, source)));
+        }
+    }
+    Ok(None)
+}
+
+/// For a refresh. Pins each image that comes in the place of a withdrawn one. With `image_release = "latest"`, also
+/// returns the newer images for the next plan. Each gets a line of drift.
+pub async fn refresh(
+    aws: &Aws,
+    node: &NodeSpec,
+    (accelerator, images): (Accelerator, &Images),
+    pins: &mut Pins,
+) -> Result<(Pins, Vec<String>)> {
+    let (mut newer, mut notes) = (Pins::new(), Vec::new());
+    for (architecture, chosen) in images {
+        let pin = |image: &Image| Pin { image: image.id.clone(), source: chosen.source.clone() };
+        if let Some(withdrawn) = &chosen.withdrawn {
+            notes.push(format!(
+                "the image {withdrawn} was withdrawn; next is {} ({})",
+                chosen.image.id, chosen.image.name
+            ));
+            pins.insert(*architecture, pin(&chosen.image));
+        }
+        let Some(held) = pins.get_mut(architecture).filter(|_| node.image_release == Some(Release::Latest)) else {
+            continue;
+        };
+        let source = image::source(node, *architecture, accelerator);
+        // A parameter may be set back to an earlier image, and is followed then too.
+        let is_next = |image: &Image| {
+            image.id != held.image
+                && (!matches!(source, ImageSource::Named { .. }) || image.created >= chosen.image.created)
+        };
+        match newest(aws, node, &source, *architecture).await?.filter(|(image, _)| is_next(image)) {
+            Some((image, _)) => {
+                notes.push(format!("a newer image is out: {} ({})", image.id, image.name));
+                newer.insert(*architecture, pin(&image));
+            }
+            None => held.source.clone_from(&chosen.source),
+        }
+    }
+    Ok((newer, notes))
+}
+
+/// For a plan or an apply: an image that was withdrawn since the refresh has no successor that a plan has shown.
+pub fn refuse_if_withdrawn(images: Option<&Images>) -> Result<()> {
+    match images.into_iter().flat_map(Images::values).find_map(|chosen| chosen.withdrawn.as_ref()) {
+        Some(id) => Err(Error::out_of_date(&format!("The image {id} has been withdrawn"))),
+        None => Ok(()),
+    }
+}
+
+pub async fn lookups(aws: &Aws, images: Option<&Images>) -> Result<Lookups> {
+    let mut lookups = Lookups::new();
+    for source in Vec::from_iter(images.into_iter().flat_map(Images::values).flat_map(|chosen| &chosen.looked_up)) {
+        lookups.extend(catalog::images(aws, source).await?.pop().map(|image| (source.to_string(), image.id)));
+    }
+    Ok(lookups)
+}
+
+/// Before the delete in a replacement, whose create the CLI would refuse only afterwards.
+pub async fn refuse_if_moved(aws: &Aws, planned: &Lookups) -> Result<()> {
+    for (source, id) in planned {
+        let Ok(parsed) = source.parse() else { continue };
+        if catalog::images(aws, &parsed).await?.pop().is_none_or(|image| image.id != *id) {
+            return Err(Error::out_of_date(&format!("The newest image of {source} is no longer {id}")));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,33 @@
+//! The node termination handler's objects, in both kinds of cluster.
+
+use crate::kube::Kube;
+use crate::kube::object::{self, Address};
+use crate::reconcile::{Pass, Result, all};
+use crate::render::termination_handler::{MANAGED_FIELDS, is_wanted, manifests};
+use crate::spec::cluster::ClusterSpec;
+use crate::spec::ids::Uid;
+
+pub async fn reconcile(kube: &Kube, pass: &Pass, spec: &ClusterSpec) -> Result<()> {
+    if !is_wanted(spec) {
+        return Ok(());
+    }
+    let objects = Vec::from_iter(manifests(spec).into_iter().map(|manifest| (Address::of(&manifest), manifest)));
+    let steps = Vec::from_iter(
+        objects.iter().map(|(address, manifest)| object::reconcile(kube, pass, address, manifest, &MANAGED_FIELDS)),
+    );
+    if !pass.repairs() {
+        return all(steps).await.map(drop);
+    }
+    for step in steps {
+        step.await?;
+    }
+    Ok(())
+}
+
+/// The policies go last, so that the account is never unconfined.
+pub async fn remove(kube: &Kube, owner: &Uid, spec: &ClusterSpec) -> Result<()> {
+    for manifest in manifests(spec).into_iter().rev() {
+        object::delete(kube, owner, &Address::of(&manifest)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! What one command's resources do with each name. The CLI plans each resource alone, so only here does it show that two
+//! have one name, or that one is created as another of its name is destroyed.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+
+use crate::lifecycle::ownership::{Marks, exists_already};
+use crate::plugin::{Outcome, Prior, Value};
+use crate::spec::fault::Faults;
+use crate::spec::ids::Uid;
+
+#[derive(Default)]
+pub struct Names(Mutex<HashMap<(&'static str, String), Uses>>);
+
+#[derive(Default)]
+struct Uses {
+    /// Whether each object of this name in the state has `deletion_protection`, by uid.
+    in_state: HashMap<String, bool>,
+    is_configured: bool,
+    is_to_be_created: bool,
+    is_to_be_destroyed: bool,
+    /// Set once this command has deleted it; for a group, to the size that it had.
+    deleted: Option<Option<i32>>,
+}
+
+/// One name of one kind of resource.
+pub struct Name<'a> {
+    names: &'a Names,
+    what: &'static str,
+    /// As an import takes it.
+    id: String,
+}
+
+impl Names {
+    pub fn of(&self, what: &'static str, id: &str) -> Name<'_> {
+        Name { names: self, what, id: id.to_owned() }
+    }
+
+    pub fn in_state(&self, what: &'static str, state: &Value) -> Name<'_> {
+        self.of(what, state.get("id").as_str().unwrap_or_default())
+    }
+}
+
+impl Name<'_> {
+    fn with<T>(&self, action: impl FnOnce(&mut Uses) -> T) -> T {
+        action(
+            self.names
+                .0
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .entry((self.what, self.id.clone()))
+                .or_default(),
+        )
+    }
+
+    pub fn note_opened(&self, state: &Value, is_protected: bool) {
+        self.with(|uses| uses.in_state.extend(state.get("uid").as_str().map(|uid| (uid.to_owned(), is_protected))));
+    }
+
+    /// For a refresh that finds nothing of the object.
+    pub fn note_gone(&self, uid: &Uid) {
+        self.with(|uses| uses.in_state.remove(&**uid));
+    }
+
+    pub fn note_applied(&self) {
+        self.with(|uses| uses.is_to_be_created = false);
+    }
+
+    pub fn note_deleted(&self, size: Option<i32>) {
+        self.with(|uses| (uses.deleted, uses.in_state) = (Some(size), HashMap::new()));
+    }
+
+    pub fn size_of_deleted(&self) -> Option<i32> {
+        self.with(|uses| uses.deleted.flatten())
+    }
+
+    /// Whether the state has a protected object of this name. A create then replaces it.
+    pub fn is_protected(&self) -> bool {
+        self.with(|uses| uses.in_state.values().any(|is_protected| *is_protected))
+    }
+
+    pub fn plan(&self, prior: Prior<'_>, faults: &mut Faults) {
+        let Self { what, id, .. } = self;
+        self.with(|uses| {
+            if !matches!(prior, Prior::Replaced) && std::mem::replace(&mut uses.is_configured, true) {
+                let detail = format!("Two resources of this configuration are the {what} {id}. Give one another name.");
+                faults.error("name", "Name used twice", detail);
+            }
+            uses.is_to_be_created |= prior.existing().is_none();
+            if uses.is_to_be_created && uses.is_to_be_destroyed {
+                faults.extend(exists_already(what, id).into_faults());
+            }
+        });
+    }
+
+    /// The CLI would run this delete beside the create of the same name, which would fail.
+    pub fn plan_delete(&self) -> Outcome<()> {
+        self.with(|uses| {
+            uses.is_to_be_destroyed = true;
+            if uses.is_to_be_created { Err(exists_already(self.what, &self.id).into()) } else { Ok(()) }
+        })
+    }
+
+    /// For a create that finds an object of its name. Returns whether that is the tainted one which it is to replace.
+    pub fn plan_beside(&self, found: &Marks, faults: &mut Faults) -> bool {
+        let Self { what, id, .. } = self;
+        let is_in_state = |uses: &mut Uses| found.uid.as_ref().is_some_and(|uid| uses.in_state.contains_key(&**uid));
+        if self.with(is_in_state) {
+            return true;
+        }
+        if self.with(|uses| uses.deleted.is_some()) {
+            return false;
+        }
+        if found.finished.is_some() || found.uid.is_none() {
+            faults.extend(exists_already(what, id).into_faults());
+        } else {
+            let detail = format!(
+                "A create of the {what} {id} has begun and not finished. If it was killed, this one completes it. If it is \
+                 still running from another state, only one of the two will succeed: wait for it, or choose another name."
+            );
+            faults.warn("name", "An unfinished create will be taken over", detail);
+        }
+        false
+    }
+}
