@@ -1,0 +1,1 @@
+"""An operator and the world act at random, and a referee holds each step to what was planned."""
