@@ -43,7 +43,6 @@ def test_each_edit_that_costs_nodes_or_pods_is_announced_with_its_count(s):
         assert announced.keys() == {
             "Nodes of capped will be removed",
             "Nodes of emptied will be removed",
-            "cluster-autoscaler will stop scaling emptied",
             "Auto Scaling will replace nodes of aged",
             "Pods on tainted will be evicted",
             "Nodes of bare will be replaced",

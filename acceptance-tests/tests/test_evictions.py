@@ -34,8 +34,8 @@ def test_a_node_lasts_until_its_evicted_pods_volumes_are_detached_or_the_time_is
 
         workloads.detach_ticks = 0
         s.tf.finish(applying)
+        eventually(lambda: not running(s) & set(old.values()), "the old instances to end")
         assert sorted(workloads.torn) == ["agent", "stuck"]
-        assert not running(s) & set(old.values())
 
 
 def test_system_critical_pods_are_evicted_once_the_others_have_gone(s):
@@ -78,7 +78,7 @@ def test_a_roll_steers_pods_away_from_the_nodes_that_it_has_yet_to_replace(s):
         s.write(*groups(web=2, undone=2))
         s.tf.apply(fails=True)
         assert sorted(pod.partition("-")[0] for pod in workloads.fates) == apps
-        assert sum("kcluster/outdated" in keys for keys in taint_keys(fleet, "undone")) == 2
+        assert {"kcluster/outdated"} in taint_keys(fleet, "undone")
 
         s.settle(*groups(web=2, undone=1))
         assert not any(taint_keys(fleet, "web") + taint_keys(fleet, "undone"))

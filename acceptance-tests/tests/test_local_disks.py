@@ -31,7 +31,8 @@ def test_a_type_with_local_disks_comes_and_goes_without_outdating_nodes_that_hav
     write(MIXED, PLAIN)
     applied = s.tf.settle()
     assert (nodes - running(s), classes()) == (set(), before)
-    assert not applied.warnings
+    # Karpenter replaces the nodes of a type that is taken away, and a plan does not know their types.
+    assert summaries(applied.warnings).keys() <= {"narrower"}
     assert "RAID0" in s.tf[at("wider-al2023")]["user_data"]
     assert before[0]["instanceStorePolicy"] == "RAID0"
 

@@ -7,13 +7,17 @@ from plans import APPLY, another_state, attempt, details, later, running, summar
 from rolls import at
 from scenario import CLUSTER, GROUP, POOL, REQUIRED_PROVIDERS, group, pool
 
-AT_ONCE = "Destroyed and created at once"
 LOOKUP, LOOKED_UP = 'data "kcluster" "main" { name = "prod" }', "data.kcluster.main.ref"
 MODULE = 'module "nodes" {\nsource = "./nodes"\ndepends_on = [kcluster.main]\n}'
 
 
 def relabelled(configuration):
     return configuration.replace('"kcluster" "main"', '"kcluster" "other"').replace(CLUSTER, "kcluster.other")
+
+
+def assert_advised_to_move(result):
+    assert result.errors
+    assert all(error["summary"].endswith("exists already") and "moved" in error["detail"] for error in result.errors)
 
 
 def test_a_name_that_is_unknown_at_plan_replaces_nothing_until_it_is_known_to_differ(each_cli):
@@ -80,7 +84,8 @@ def test_of_two_states_that_create_one_name_at_once_only_one_gets_the_group(s):
 
     winner, loser = states if results[1].code else states[::-1]
     nodes = running(s)
-    loser.tf.destroy()
+    attempt(loser, *APPLY, "-destroy")
+    loser.tf.destroy("-refresh=false")
     assert running(s) == nodes == winner.instance_ids()
     assert not winner.tf.plan().changes
     assert "An unfinished create will be taken over" in details(results[1].warnings)
@@ -102,7 +107,7 @@ def test_a_new_label_without_moved_is_refused_before_anything_goes(each_cli):
         applied = attempt(s, *APPLY)
         assert running(s) == before
         assert not [message for message in applied.messages if message["type"] == "apply_start"]
-        assert "moved" in details(applied.errors)[AT_ONCE]
+        assert_advised_to_move(applied)
 
     moves = [f"moved {{\nfrom = {old}\nto = {new}\n}}" for old, new in ((GROUP, at("h")), (POOL, "knode_pool.q"))]
     s.settle(*renamed, *moves, cluster=cluster)
@@ -116,7 +121,7 @@ def test_a_new_label_without_moved_does_not_cost_a_self_managed_cluster_its_etcd
     b.write(cluster=relabelled(b.cluster()))
     applied = attempt(b, *APPLY)
     assert b.bed.inventory(b.region) == before
-    assert "moved" in details(applied.errors)[AT_ONCE]
+    assert_advised_to_move(applied)
 
 
 def test_a_name_that_is_used_twice_or_is_taken_is_a_plan_error(each_cli):

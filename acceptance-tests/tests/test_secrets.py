@@ -79,4 +79,4 @@ def test_errors_do_not_quote_it(bed, tmp_path, cli):
     b.write(VARIABLE, *faulty)
     text = printed(b, "plan")
     assert leaks(text) == []
-    assert text.count("Error: ") == len(faulty), text
+    assert text.count("Error: Invalid ") == len(faulty), text
