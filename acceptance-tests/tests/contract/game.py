@@ -32,6 +32,8 @@ class Game:
         # By group: the images that it may boot, and the largest size that a plan has shown since it was at rest.
         self.images, self.most_planned = defaultdict(set), Counter()
         self.has_failed = self.has_handler = self.is_disturbed = self.is_destroying = False
+        # Whether a plan could say anything that the last did not.
+        self.has_news = False
         self._log = s.directory / "provider.log"
         s.bed.kubelets.fatal[FATAL] = "nodeadm-run.service - EKS Nodeadm Run"
         s.tf.env |= {"TF_VAR_secret": SECRET, "TF_LOG_PROVIDER": "TRACE", "TF_LOG_PATH": str(self._log)}
@@ -60,7 +62,7 @@ class Game:
     def _step(self, draw, chance):
         if self.saved:
             return self._apply(draw) if chance < 0.65 else self._event(draw)
-        if self.has_failed and chance < 0.5:
+        if self.has_failed and chance < 0.6:
             return self._react(draw)
         if chance < 0.45:
             return self._write(edits.edit(draw, self.configuration))
@@ -70,18 +72,29 @@ class Game:
             return self._event(draw)
         addresses = [resource.address for resource in self.configuration.resources.values()]
         replaced = draw.choice([*addresses, *addresses, CLUSTER])
-        return self._plan(*weighted(draw, {(): 15, ("-destroy",): 2, (f"-replace={replaced}",): 2}))
+        options = weighted(draw, {(): 15, ("-destroy",): 2, (f"-replace={replaced}",): 2})
+        if not options and not self.has_news:
+            return self._write(edits.edit(draw, self.configuration))
+        self._plan(*options)
+        if self.saved and not self.saved.changes:
+            self.saved, self.world.is_plan_saved = None, False
+        return None
 
     def _react(self, draw):
         """What an operator does about an apply that failed, or that they stopped."""
         self.has_failed, chance = False, draw.random()
         if chance < 0.3:
             return self._undo()
-        if chance < 0.5:
+        if chance < 0.45:
             paused = self.configuration
             for resource in [one for one in paused.resources.values() if not one.is_pool and draw.random() < 0.7]:
                 paused = paused.having(replace(resource, rolling=resource.rolling | {"enabled": False}))
             return self._write(paused)
+        if chance < 0.75:
+            self._say("every budget is loosened")
+            self.world.loosen_all()
+            self.has_news = True
+            return self._judge()
         return self._plan()
 
     def _undo(self):
@@ -90,13 +103,13 @@ class Game:
 
     def _write(self, configuration, verb="edit"):
         self._say(f"{verb}: {edits.difference(self.configuration, configuration)}")
-        self.configuration = configuration
+        self.configuration, self.has_news = configuration, True
 
     def _event(self, draw):
         while not (words := weighted(draw, EVENTS)(self.world, draw, draw.choice(GROUPS))):
             pass
         self._say(words)
-        self.is_disturbed = True
+        self.is_disturbed = self.has_news = True
         self._judge()
 
     def _run(self, *arguments):
@@ -114,6 +127,7 @@ class Game:
         self.configuration.write(self.s)
         self._say(f"plan {' '.join(options)}".strip())
         self.saved, self.is_disturbed, self.is_destroying = None, False, "-destroy" in options
+        self.has_news = bool(options)
         self.world.added.clear()
         self.witness.note_plan()
         result = self._run("plan", "-json", f"-out={SAVED}", *options)
@@ -180,6 +194,7 @@ class Game:
         for words in [*applying.befell, f"failed: {_errors(result)}" if code else "done"]:
             self._note(words)
         self.saved, self.has_failed, self.world.is_plan_saved = None, bool(code), False
+        self.has_news |= bool(applying.befell)
         self.world.end_drifted_claims()
         self.witness.await_rest()
         self._note_outcome(plan, result)

@@ -100,7 +100,7 @@ def _of_nodes(promise, change, warnings):
             promise.nodes += int(count[1])
             promise.no_drain |= "with no drain" in detail
             promise.kills |= "killed" in detail
-        promise.deletes_pods |= "whatever their disruption budgets" in detail
+        promise.deletes_pods |= summary.startswith("Pods") and "whatever their disruption budgets" in detail
         promise.loses_pods |= bool(re.fullmatch(r"Pods on \S+ will be lost", summary))
 
 

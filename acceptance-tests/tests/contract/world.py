@@ -195,6 +195,6 @@ def _launch_settings(pool, node_class):
 
 
 # With their weights.
-DURING_APPLY = {World.autoscale: 6, World.reclaim: 2, World.budget: 2, World.set_version_back: 2, World.publish: 1}
+DURING_APPLY = {World.autoscale: 6, World.reclaim: 2, World.budget: 2, World.set_version_back: 3, World.publish: 1}
 EVENTS = DURING_APPLY | {World.budget: 3, World.set_version_back: 1, World.publish: 3, World.place: 3, World.age: 1}
 EVENTS |= {World.set_sizes: 1, World.delete_template: 1, World.launch_in_pool: 3}
