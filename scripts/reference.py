@@ -62,7 +62,8 @@ def table(attributes: dict[str, Any]) -> str:
     for name, attribute in sorted(attributes.items(), key=lambda item: (not item[1].get("required"), item[0])):
         kind = type_name(attribute["type"])
         required = "**Required.** " if attribute.get("required") else ""
-        rows.append(f"| `{name}` | {kind} | {required}{attribute['description']} |")
+        sensitive = " Sensitive." if attribute.get("sensitive") else ""
+        rows.append(f"| `{name}` | {kind} | {required}{attribute['description']}{sensitive} |")
     return "\n".join(rows)
 
 

@@ -33,9 +33,9 @@ pub struct Kube {
     tokens: Arc<dyn TokenSource>,
     token: Arc<Mutex<Option<(HeaderValue, SystemTime)>>>,
     patience: Duration,
-    /// Whole collections, each object by its name.
-    collections: Arc<Batch<String, HashMap<String, Value>>>,
-    is_batched: bool,
+    /// Listings by collection and label selector, each object by its name.
+    collections: Arc<Batch<[String; 2], HashMap<String, Value>>>,
+    batch_selector: Option<String>,
 }
 
 impl Kube {
@@ -59,7 +59,7 @@ impl Kube {
             token: Arc::default(),
             patience: Duration::ZERO,
             collections: Arc::default(),
-            is_batched: false,
+            batch_selector: None,
         })
     }
 
@@ -69,7 +69,12 @@ impl Kube {
 
     /// For a refresh: it finds an object in one listing of its collection, which all such clients share.
     pub fn batched(self) -> Self {
-        Self { is_batched: true, ..self }
+        self.batched_by(String::new())
+    }
+
+    /// The same for collections that are large, of which it lists only the objects with these labels.
+    pub fn batched_by(self, label_selector: String) -> Self {
+        Self { batch_selector: Some(label_selector), ..self }
     }
 
     pub fn forget_reads(&self) {
@@ -77,12 +82,17 @@ impl Kube {
     }
 
     pub(super) async fn find(&self, collection: &str, name: &str) -> Result<Option<Value>> {
-        if !self.is_batched {
-            return self.get(&format!("{collection}/{name}")).await;
+        if let Some(selector) = &self.batch_selector {
+            let named = |object: Value| Some((object["metadata"]["name"].as_str()?.to_owned(), object));
+            let list = async { Ok(self.list(collection, selector).await?.into_iter().filter_map(named).collect()) };
+            let listed =
+                self.collections.get([collection.to_owned(), selector.clone()], list).await?.get(name).cloned();
+            // One that is not listed may have lost its labels.
+            if listed.is_some() || selector.is_empty() {
+                return Ok(listed);
+            }
         }
-        let named = |object: Value| Some((object["metadata"]["name"].as_str()?.to_owned(), object));
-        let list = async { Ok(self.list(collection, "").await?.into_iter().filter_map(named).collect()) };
-        Ok(self.collections.get(collection.to_owned(), list).await?.get(name).cloned())
+        self.get(&format!("{collection}/{name}")).await
     }
 
     /// `None` if the object, or its whole kind, does not exist.

@@ -8,11 +8,11 @@ use std::time::Duration as Time;
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use crate::aws::{Aws, instance};
+use crate::aws::{Aws, instance, load_balancer};
 use crate::kube::node::{self, Node};
 use crate::kube::pod::{self, Pod};
 use crate::kube::{Kube, volume};
-use crate::reconcile::wait::Pauses;
+use crate::reconcile::wait::{self, Pauses, Poll};
 use crate::reconcile::{Result, few_at_a_time};
 use crate::spec::duration::Duration;
 
@@ -29,6 +29,7 @@ pub struct Drain<'a> {
     limit: Duration,
     /// The `NoExecute` taints that the nodes are to get, by key and value. Empty if the nodes are to go.
     taints: &'a [(String, String)],
+    target_groups: Vec<String>,
     /// By instance id.
     nodes: BTreeMap<String, Draining>,
     deadline: Instant,
@@ -59,7 +60,16 @@ impl<'a> Drain<'a> {
     /// `limit` is how long pods may stay, from now or from the last [`Self::renew`].
     pub fn new(aws: &'a Aws, kube: &'a Kube, limit: Duration) -> Self {
         let deadline = Instant::now() + limit.into();
-        Self { aws, kube, limit, taints: &[], nodes: BTreeMap::new(), deadline, pauses: Pauses::default() }
+        Self {
+            aws,
+            kube,
+            limit,
+            taints: &[],
+            target_groups: Vec::new(),
+            nodes: BTreeMap::new(),
+            deadline,
+            pauses: Pauses::default(),
+        }
     }
 
     /// Moves only the pods that these taints would have Kubernetes delete.
@@ -67,18 +77,44 @@ impl<'a> Drain<'a> {
         Self { taints, ..self }
     }
 
+    /// Takes the nodes out of these target groups first.
+    pub fn leaving(self, target_groups: &BTreeSet<String>) -> Self {
+        Self { target_groups: target_groups.iter().cloned().collect(), ..self }
+    }
+
     /// Cordons all before any pod is evicted, or pods would move from one to the next. They stay cordoned.
     pub async fn add(&mut self, nodes: Vec<(String, Node)>) -> Result<()> {
         few_at_a_time(nodes.iter().map(|(_, node)| node::cordon(self.kube, node)).collect()).await?;
+        let cordoned = Instant::now();
+        self.deregister(&nodes.iter().map(|(id, _)| id.as_str()).collect_vec()).await?;
         let began = Instant::now();
         for (id, node) in nodes {
             tracing::info!("draining {id} ({})", node.name);
             let took_pods = !node.is_unschedulable && node.not_ready_because.is_none();
-            let settles = Some(if took_pods { began + SCHEDULER_LAG } else { began });
+            let settles = Some(if took_pods { cordoned + SCHEDULER_LAG } else { began });
             self.nodes.insert(id, Draining { node, began, settles, chosen: None, emptied: None });
             self.renew();
         }
         Ok(())
+    }
+
+    /// A load balancer would go on sending requests to a node whose pods have left, until its health checks failed.
+    /// Connections get as long as pods do.
+    async fn deregister(&self, instances: &[&str]) -> Result<()> {
+        if instances.is_empty() || self.target_groups.is_empty() {
+            return Ok(());
+        }
+        let deadline = Instant::now() + self.limit.into();
+        wait::renew(Time::from(self.limit) * 2);
+        wait::until(|| async {
+            let mut awaited = None;
+            for arn in &self.target_groups {
+                let connected = load_balancer::instances::deregister(self.aws, arn, instances).await?;
+                awaited = awaited.or(connected.first().map(|id| format!("{id} to finish its connections from {arn}")));
+            }
+            Ok(awaited.filter(|_| Instant::now() < deadline).map_or(Poll::Done(()), Poll::Waiting))
+        })
+        .await
     }
 
     pub fn is_done(&self) -> bool {

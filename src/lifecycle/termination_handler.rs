@@ -2,7 +2,7 @@
 
 use crate::kube::Kube;
 use crate::kube::object::{self, Address};
-use crate::reconcile::{Pass, Result, all};
+use crate::reconcile::{Pass, Result};
 use crate::render::termination_handler::{MANAGED_FIELDS, is_wanted, manifests};
 use crate::spec::cluster::ClusterSpec;
 use crate::spec::ids::Uid;
@@ -11,15 +11,8 @@ pub async fn reconcile(kube: &Kube, pass: &Pass, spec: &ClusterSpec) -> Result<(
     if !is_wanted(spec) {
         return Ok(());
     }
-    let objects = Vec::from_iter(manifests(spec).into_iter().map(|manifest| (Address::of(&manifest), manifest)));
-    let steps = Vec::from_iter(
-        objects.iter().map(|(address, manifest)| object::reconcile(kube, pass, address, manifest, &MANAGED_FIELDS)),
-    );
-    if !pass.repairs() {
-        return all(steps).await.map(drop);
-    }
-    for step in steps {
-        step.await?;
+    for manifest in manifests(spec) {
+        object::reconcile(kube, pass, &Address::of(&manifest), &manifest, &MANAGED_FIELDS).await?;
     }
     Ok(())
 }

@@ -84,7 +84,7 @@ pub trait Resource<S>: Send + Sync {
     /// Not called for a replacement.
     async fn plan_delete(&self, session: &S, call: &Call, prior: &Object) -> Outcome<()>;
 
-    /// Creates or updates. On failure the CLI gets the last [`Call::checkpoint`], or else the prior state.
+    /// Creates or updates. On failure the CLI gets the last [`Call::checkpoint`], or else keeps the prior object.
     async fn apply(&self, session: &S, call: &Call, prior: Option<&Value>, planned: &Object) -> Outcome<Object>;
 
     /// In the replacement of an object that is not tainted, `successor` is the private data that the create planned.

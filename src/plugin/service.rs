@@ -240,7 +240,7 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
         let private = Private::decode(private);
         let applied = call.run(async {
             let (resource, session) = (self.resource(&type_name)?, self.session()?);
-            let (prior, planned) = (Value::decode(prior.clone())?, Value::decode(planned)?);
+            let (prior, planned) = (Value::decode(prior)?, Value::decode(planned)?);
             if planned.is_null() {
                 let prior = Object { state: prior, private: private.replaced.clone() };
                 resource.delete(&session, &call, &prior, private.successor()).await?;
@@ -255,7 +255,9 @@ impl<P: Provider> proto::provider_server::Provider for Service<P> {
         forget_reads();
         let (state, private) = match applied.or_else(|| call.take_checkpoint()) {
             Some(object) => (self.encode(&type_name, &object.state.filled_from(&Value::Null)), object.private),
-            None => (prior, private.replaced),
+            // With an error and no state, the CLI keeps the prior object whole. Were that sent back, the CLI would
+            // forget which of its values are sensitive.
+            None => (self.encode(&type_name, &Value::Null), Vec::new()),
         };
         Ok(Response::new(proto::ApplyResponse { state, private, diagnostics: call.diagnostics() }))
     }

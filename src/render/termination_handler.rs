@@ -71,13 +71,10 @@ fn daemon_set(mirrors: &Mirrors) -> Value {
     let own = [("NODE_NAME", "spec.nodeName"), ("POD_NAME", "metadata.name"), ("NAMESPACE", "metadata.namespace")].map(
         |(name, path)| json!({ "name": name, "valueFrom": { "fieldRef": { "apiVersion": "v1", "fieldPath": path } } }),
     );
-    let switches = [
-        "ENABLE_SPOT_INTERRUPTION_DRAINING",
-        "ENABLE_ASG_LIFECYCLE_DRAINING",
-        "ENABLE_SCHEDULED_EVENT_DRAINING",
-        "EXCLUDE_FROM_LOAD_BALANCERS",
-    ]
-    .map(|name| json!({ "name": name, "value": "true" }));
+    // Not EXCLUDE_FROM_LOAD_BALANCERS: the handler leaves that label on a node whose scheduled event is over.
+    let switches =
+        ["ENABLE_SPOT_INTERRUPTION_DRAINING", "ENABLE_ASG_LIFECYCLE_DRAINING", "ENABLE_SCHEDULED_EVENT_DRAINING"]
+            .map(|name| json!({ "name": name, "value": "true" }));
     let container = json!({
         "name": "handler",
         "image": mirrors.image(&format!("{REPOSITORY}:{VERSION}")),

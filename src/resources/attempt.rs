@@ -2,7 +2,6 @@
 
 use super::common::uid_of;
 use super::memo::{Memo, Pending};
-use crate::lifecycle::image::Lookups;
 use crate::lifecycle::ownership::{Marks, exists_already, new_uid};
 use crate::plugin::{Call, Object, Outcome, Value};
 use crate::reconcile::{Owned, Pass, Result};
@@ -23,7 +22,7 @@ pub struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     pub fn new(call: &'a Call, prior: Option<&'a Value>, planned: &Object) -> Outcome<Self> {
         let prior = prior.map(|prior| uid_of(prior).map(|uid| (prior, uid))).transpose()?;
-        let memo = Memo { lookups: Lookups::new(), has_announced_replacement: false, ..Memo::of(planned)? };
+        let memo = Memo { for_delete: None, ..Memo::of(planned)? };
         Ok(Self { call, prior, state: planned.state.clone(), id: memo.attempt.clone().unwrap_or_else(new_uid), memo })
     }
 

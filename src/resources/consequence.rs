@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::plugin::{Block, Value};
+use crate::spec::fault::Faults;
 
 /// The CLIs fold warnings that have one summary into the first, so each names its group or pool.
 pub fn nodes_will_be(name: &str, fate: &str) -> String {
@@ -33,6 +34,18 @@ const OF_NODES: [&str; 21] = [
     "cluster.binary_mirror",
     "cluster.image_mirror",
 ];
+
+/// For the nodes of an unfinished create, which the plan of the next does not compare.
+pub fn taken_over(name: &str, count: usize) -> Faults {
+    let detail = format!(
+        "{} of {name}, which the unfinished create has launched, will be drained and replaced or removed if the settings differ.",
+        share(count, count, "node", false)
+    );
+    if count > 0 { Faults::warning("", nodes_will_be(name, "replaced"), detail) } else { Faults::default() }
+}
+
+/// Follows the first sentence of a warning that nodes will be destroyed.
+pub const TAINTED: &str = ", because it is tainted; `tofu untaint` (or terraform untaint) keeps them";
 
 /// A resource's settings before and after a plan.
 pub struct Edit {

@@ -39,9 +39,6 @@ pub struct Memo {
     /// With `image_release = "latest"`: the newer images that the last refresh found.
     #[serde(skip_serializing_if = "Pins::is_empty")]
     pub newer: Pins,
-    /// In the plan of a create: where its images were looked up.
-    #[serde(skip_serializing_if = "Lookups::is_empty")]
-    pub lookups: Lookups,
     /// What the last refresh saw of a group's instances, until an apply changes them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seen: Option<Seen>,
@@ -50,9 +47,19 @@ pub struct Memo {
     /// The digest of a group's last `rolling_update.trigger`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<String>,
-    /// In a plan: it has warned that the group's nodes will be destroyed.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub has_announced_replacement: bool,
+    /// Only in a plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub for_delete: Option<ForDelete>,
+}
+
+/// What the plan of a create or a replacement tells the delete that may come first.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ForDelete {
+    /// Where the new object's images were looked up.
+    pub lookups: Lookups,
+    /// The plan has warned that the old object's nodes will be destroyed.
+    pub has_warned: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -98,9 +105,10 @@ impl Memo {
         self.pins.iter().chain(newer).map(|(architecture, pin)| (*architecture, pin.clone())).collect()
     }
 
-    /// In a delete: what the create that is to follow has planned. A tainted object's delete gets only that.
-    pub fn of_successor(prior: &Object, successor: Option<&[u8]>) -> Outcome<Self> {
-        Self::of(&Object { state: Value::Null, private: successor.unwrap_or(&prior.private).to_vec() })
+    /// In a delete: where the create that is to follow looked up its images. A tainted object's delete gets only that create's memo.
+    pub fn lookups_of_successor(prior: &Object, successor: Option<&[u8]>) -> Outcome<Lookups> {
+        let memo = Self::of(&Object { state: Value::Null, private: successor.unwrap_or(&prior.private).to_vec() })?;
+        Ok(memo.for_delete.unwrap_or_default().lookups)
     }
 
     /// Whether a group or a pool may own more than its main objects. It then stays in the state when those are gone,

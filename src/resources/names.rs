@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
 
+use super::memo::Memo;
 use crate::lifecycle::ownership::{Marks, exists_already};
 use crate::plugin::{Outcome, Prior, Value};
 use crate::spec::fault::Faults;
@@ -29,6 +30,14 @@ pub struct Name<'a> {
     what: &'static str,
     /// As an import takes it.
     id: String,
+}
+
+/// What a create is to do with the object that has its name.
+pub enum Predecessor {
+    /// Destroy it first.
+    Tainted,
+    /// Complete it.
+    Unfinished,
 }
 
 impl Names {
@@ -94,32 +103,37 @@ impl Name<'_> {
     }
 
     /// The CLI would run this delete beside the create of the same name, which would fail.
-    pub fn plan_delete(&self) -> Outcome<()> {
+    pub fn plan_delete(&self, memo: &Memo) -> Outcome<()> {
+        // Under `create_before_destroy`, the objects of creates that failed wait beside the next create.
+        if memo.attempt.is_some() {
+            return Ok(());
+        }
         self.with(|uses| {
             uses.is_to_be_destroyed = true;
             if uses.is_to_be_created { Err(exists_already(self.what, &self.id).into()) } else { Ok(()) }
         })
     }
 
-    /// For a create that finds an object of its name. Returns whether that is the tainted one which it is to replace.
-    pub fn plan_beside(&self, found: &Marks, faults: &mut Faults) -> bool {
+    /// For a create that finds an object of its name.
+    pub fn plan_beside(&self, found: &Marks, faults: &mut Faults) -> Option<Predecessor> {
         let Self { what, id, .. } = self;
         let is_in_state = |uses: &mut Uses| found.uid.as_ref().is_some_and(|uid| uses.in_state.contains_key(&**uid));
         if self.with(is_in_state) {
-            return true;
+            return Some(Predecessor::Tainted);
         }
         if self.with(|uses| uses.deleted.is_some()) {
-            return false;
+            return None;
         }
         if found.finished.is_some() || found.uid.is_none() {
             faults.extend(exists_already(what, id).into_faults());
+            None
         } else {
             let detail = format!(
                 "A create of the {what} {id} has begun and not finished. If it was killed, this one completes it. If it is \
                  still running from another state, only one of the two will succeed: wait for it, or choose another name."
             );
             faults.warn("name", "An unfinished create will be taken over", detail);
+            Some(Predecessor::Unfinished)
         }
-        false
     }
 }

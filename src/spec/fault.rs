@@ -66,6 +66,10 @@ impl Faults {
         self.0.extend(more.0);
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Fault> {
+        self.0.iter()
+    }
+
     pub fn count(&self) -> usize {
         self.0.len()
     }

@@ -1,5 +1,6 @@
 //! Network Load Balancers, each with one listener and one target group.
 
+pub mod instances;
 mod tags;
 mod target_group;
 

@@ -30,7 +30,7 @@ pub struct Group {
     pub zones: Vec<String>,
     pub(super) max_instance_lifetime: i32,
     pub(super) rebalances: bool,
-    pub(super) target_groups: BTreeSet<String>,
+    pub target_groups: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -158,7 +158,11 @@ impl Cluster<'_> {
     /// Makes no request if neither is wanted.
     async fn reconcile_kubernetes(&self, context: &Context, pass: &Pass) -> Result<()> {
         let kube = context.kube(&self.spec.name, self.site)?;
-        let kube = if pass.repairs() { kube.patient() } else { kube };
+        let kube = if pass.repairs() {
+            kube.patient()
+        } else {
+            kube.batched_by(format!("{}={}", names::mark::UID, pass.owner))
+        };
         if self.spec.device_plugins {
             device_plugins::reconcile(&context.aws, &kube, pass, self.spec).await?;
         }

@@ -57,7 +57,7 @@ impl Running<'_> {
             return Ok(());
         };
         surge::set_max(aws, &group, before.max).await?;
-        joining.uncordon(&self.fleet.hosts(&group).await?, &joining.nodes().await?).await?;
+        joining.uncordon(&group, &self.fleet.hosts(&group).await?, &joining.nodes().await?).await?;
         if surge::is_rolling(before) { Ok(()) } else { surge::close(aws, &group.name).await }
     }
 }
@@ -76,7 +76,8 @@ async fn drain(joining: &Joining<'_>, group: &Group, limit: Duration) -> Result<
     if let Some(now) = scaling_group::find(aws, &group.name).await? {
         surge::set_max(aws, &now, now.desired).await?;
     }
-    let (mut drain, mut known, mut fewest) = (Drain::new(aws, kube, limit), BTreeSet::new(), usize::MAX);
+    let (mut drain, mut known, mut fewest) =
+        (Drain::new(aws, kube, limit).leaving(&group.target_groups), BTreeSet::new(), usize::MAX);
     loop {
         // Instances that were launching, or that take the place of reclaimed ones, still register.
         let running = instance::in_group(aws, &group.name).await?.into_iter().map(|found| found.id);

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::ended::Ended;
-use crate::aws::Aws;
 use crate::aws::scaling_group::{self, Group};
+use crate::aws::{Aws, load_balancer};
 use crate::kube::Kube;
 use crate::kube::node::{self, Nodes};
 use crate::lifecycle::boot::Boot;
@@ -34,7 +34,13 @@ impl Joining<'_> {
     }
 
     /// Gives back those of these nodes that a roll or a destroy had begun to drain before it was undone.
-    pub async fn uncordon(&self, hosts: &[Host], nodes: &Nodes) -> Result<()> {
+    pub async fn uncordon(&self, group: &Group, hosts: &[Host], nodes: &Nodes) -> Result<()> {
+        // First, since only the cordon tells that this is to be done.
+        let is_cordoned = |id: &&str| nodes.get(*id).is_some_and(|node| node.was_cordoned_by_provider());
+        let cordoned = hosts.iter().map(Host::id).filter(is_cordoned).collect_vec();
+        for arn in &group.target_groups {
+            load_balancer::instances::register(self.aws, arn, &cordoned).await?;
+        }
         let marked = hosts.iter().filter_map(|host| nodes.get(host.id()));
         let marked = marked.filter(|node| node.was_cordoned_by_provider() || node.is_marked_outdated());
         let requests = marked

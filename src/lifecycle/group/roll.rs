@@ -59,7 +59,7 @@ impl Roll<'_> {
         let (hosts, nodes) = tokio::try_join!(self.fleet.hosts(&group), self.joining.nodes())?;
         let (outdated, kept): (Vec<_>, Vec<_>) =
             hosts.into_iter().partition(|host| self.replaces && self.standard.rejects(host));
-        self.joining.uncordon(&kept, &nodes).await?;
+        self.joining.uncordon(&group, &kept, &nodes).await?;
         let trial = Trial::default();
         loop {
             let (step, group) = wait::until(|| self.next_step(&trial)).await?;
@@ -75,7 +75,7 @@ impl Roll<'_> {
                     let unmarked =
                         later.filter_map(|host| nodes.get(host.id())).filter(|node| !node.is_marked_outdated());
                     few_at_a_time(unmarked.map(|node| node::mark_outdated(&self.joining.kube, node)).collect()).await?;
-                    self.remove(&victims, &nodes).await?;
+                    self.remove(&group, &victims, &nodes).await?;
                 }
                 Step::Done | Step::Wait | Step::AwaitSpare(_) => {
                     surge::set_max(aws, &group, self.size.max).await?;
@@ -163,13 +163,13 @@ impl Roll<'_> {
     }
 
     /// Each is ended as soon as it is empty: the pods of the others may need its successor.
-    async fn remove(&self, victims: &[Victim], nodes: &Nodes) -> Result<()> {
+    async fn remove(&self, group: &Group, victims: &[Victim], nodes: &Nodes) -> Result<()> {
         let (Joining { aws, kube, name, .. }, limit) = (self.joining, self.rolling.drain_timeout);
         let ids = victims.iter().map(|victim| victim.id.clone()).collect_vec();
         wait::begin_step(&format!("taking {} out of {name}", some_of(&ids)), limit.into());
         let (registered, unregistered): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| nodes.contains_key(id));
         self.end(victims, &unregistered).await?;
-        let mut drain = Drain::new(aws, kube, limit);
+        let mut drain = Drain::new(aws, kube, limit).leaving(&group.target_groups);
         drain.add(registered.into_iter().map(|id| (id.clone(), nodes[&id].clone())).collect()).await?;
         while !drain.is_done() {
             let round = drain.round().await?;

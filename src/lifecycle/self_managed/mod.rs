@@ -25,6 +25,7 @@ pub use self::design::Design;
 use self::standing::Plane;
 pub use self::teardown::teardown;
 use super::boot::Boot;
+use super::fleet::Fleet;
 use super::image::ChosenImage;
 use super::record::{Built, Ledger, Record};
 use super::{Context, access, device_plugins, karpenter, termination_handler};
@@ -147,6 +148,16 @@ impl Cluster<'_> {
                 || matches!(Boot::of(aws, host.id()).await, Boot::Failed(_)))
         };
         Ok(all((0..members.len()).map(is_replaced)).await?.into_iter().filter(|is_replaced| *is_replaced).count())
+    }
+
+    /// Whether a member runs on a launch template version that no longer exists, and so would be replaced.
+    pub async fn has_lost_a_template(&self, aws: &Aws, held: &Ledger) -> Result<bool> {
+        let has_lost = |index: usize| async move {
+            let found = members::observe(aws, &self.spec.name, index).await?;
+            let Some(group) = found.lasting_group() else { return Ok(false) };
+            Ok(Fleet::new(aws).hosts(group).await?.iter().any(|host| host.version.is_none()))
+        };
+        Ok(all((0..held.foundation.members.len()).map(has_lost)).await?.contains(&true))
     }
 
     /// Walks all that is in Kubernetes.

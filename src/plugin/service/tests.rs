@@ -108,7 +108,8 @@ async fn a_panic_in_delete_or_read_keeps_the_prior_state() {
     let (service, prior) = (configured().await, object("rest", "1".into()));
     let deleted = apply(&service, prior.clone(), None).await;
     assert!(deleted.diagnostics[0].detail.contains("in delete"));
-    assert_eq!(deleted.state, prior);
+    // Which tells the CLI to keep what it has.
+    assert_eq!(deleted.state, Some(Value::Null.encode()));
 
     let request = proto::ReadRequest { type_name: "unruly".into(), state: prior.clone(), private: Vec::new() };
     let read = service.read_resource(Request::new(request)).await.unwrap().into_inner();

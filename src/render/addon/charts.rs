@@ -167,7 +167,6 @@ fn termination_handler(setting: &Setting) -> Value {
         "image": { "repository": setting.image(termination_handler::REPOSITORY) },
         "enableSqsTerminationDraining": false,
         "enableASGLifecycleDraining": true,
-        "excludeFromLoadBalancers": true,
         "useHostNetwork": true,
         "dnsPolicy": "Default",
         "daemonsetAffinity": termination_handler::on_groups(),

@@ -5,6 +5,7 @@ use crate::aws::Aws;
 use crate::lifecycle::record::Ledger;
 use crate::lifecycle::self_managed::Design;
 use crate::plugin::{Outcome, Value};
+use crate::reconcile::Error;
 use crate::resources::common::uid_of;
 use crate::resources::consequence::{Edit, because, share};
 use crate::spec::cluster::ClusterSpec;
@@ -40,7 +41,21 @@ pub async fn warn(
     let (causes, size, no_tags) =
         (Edit::new(&SCHEMA, prior, planned).among(&OF_MEMBERS), held.foundation.members.len(), Tags::new());
     let (count, is_certain) = match design.complete(spec, &no_tags).filter(|_| gaps.settled(&OF_MEMBERS)) {
-        Some(cluster) => (cluster.count_replacements(aws, &uid_of(prior)?, held).await?, true),
+        Some(cluster) => {
+            let count = cluster.count_replacements(aws, &uid_of(prior)?, held).await?;
+            // The refresh would have shown that as drift.
+            if count > 0
+                && causes.is_empty()
+                && prior.get("drift").is_empty()
+                && cluster.has_lost_a_template(aws, held).await?
+            {
+                return Err(Error::out_of_date(
+                    "A member would be replaced because its launch template has been deleted",
+                )
+                .into());
+            }
+            (count, true)
+        }
         None if causes.is_empty() => (0, true),
         None => (size, false),
     };

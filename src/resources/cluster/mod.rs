@@ -13,8 +13,8 @@ use async_trait::async_trait;
 
 pub use self::data_source::ClusterDataSource;
 pub use self::outputs::Outputs;
-use self::schema::SCHEMA;
 pub(super) use self::schema::parse;
+use self::schema::{MEMBER_IMAGE, SCHEMA};
 use self::self_managed::Surveyed;
 use super::attempt::Attempt;
 use super::cluster_ref;
@@ -101,6 +101,7 @@ impl Resource<Session> for ClusterResource {
         planned.merge(planned_outputs(session.connected(), prior, &memo, &draft, &design)?);
         planned.merge(Value::map(written_version.map(|version| ("kubernetes_version", version))));
         planned.merge(common::planned(prior, tags.as_ref()));
+        planned.set(MEMBER_IMAGE, self_managed::planned_image(prior, &memo, &draft, &design));
         let changing = prior.filter(|prior| prior.state != planned).zip(memo.ledger.as_ref());
         if let Some(((prior, held), context)) = changing.zip(session.connected()) {
             consequences::warn(&context.aws, (&prior.state, &planned), (&draft, &design), held, &mut faults).await?;
@@ -110,7 +111,7 @@ impl Resource<Session> for ClusterResource {
     }
 
     async fn plan_delete(&self, session: &Session, _: &Call, prior: &Object) -> Outcome<()> {
-        session.names.in_state(WHAT, &prior.state).plan_delete()?;
+        session.names.in_state(WHAT, &prior.state).plan_delete(&Memo::of(prior)?)?;
         let Some(context) = session.connected().filter(|_| is_protected(&prior.state)) else { return Ok(()) };
         let (name, uid) = (parse(&prior.state).0.spec.name, uid_of(&prior.state)?);
         let record = Record::find(&context.aws, &name).await?.filter(|record| record.uid == uid);
@@ -211,6 +212,7 @@ impl Resource<Session> for ClusterResource {
             state.merge(outputs.values(&Gaps::default()));
             state.merge(Value::map(written.map(|version| ("kubernetes_version", version))));
         }
+        state.set(MEMBER_IMAGE, self_managed::pinned_image(&memo.pins));
         state.set("drift", memo.drift(pass.drift()));
         Ok(Some(memo.with(state)))
     }

@@ -12,6 +12,7 @@ use crate::spec::fault::{Draft, Faults};
 use crate::spec::self_managed::Mirrors;
 
 const TIMEOUT: &str = "30m";
+pub const MEMBER_IMAGE: &str = "control_plane_image_id";
 
 pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
     let settings = [
@@ -113,6 +114,7 @@ pub static SCHEMA: LazyLock<Block> = LazyLock::new(|| {
         .settings("mirrors", Block::new("Where downloads come from, for closed networks.", mirrors))
         .attributes(common::attributes())
         .attributes(outputs())
+        .attributes([A::computed(MEMBER_IMAGE, Type::String, "Self-managed: the image that new members boot.")])
         .switch("eks", Block::new("Attaches to the EKS cluster called `name`. Give this or `control_plane`.", eks))
         .settings("node_role", Block::new(format!("The IAM role that groups and pools share. {IN_PLACE}"), node_role))
         .switch(

@@ -1,11 +1,13 @@
 //! Plan, apply and refresh of a `kcluster` that the provider builds.
 
 use super::outputs::Outputs;
+use super::schema::MEMBER_IMAGE;
 use super::{WHAT, finish};
 use crate::checks;
 use crate::lifecycle::record::{Ledger, Record};
 use crate::lifecycle::self_managed::Design;
 use crate::lifecycle::{self, Context};
+use crate::plugin::{Object, Value};
 use crate::reconcile::{Error, Owned, Pass, Result};
 use crate::resources::attempt::Attempt;
 use crate::resources::cluster_ref::{ENDPOINT, LAYOUT, SITE, SUBNETS, VERSION};
@@ -13,6 +15,7 @@ use crate::resources::memo::{Memo, Pending};
 use crate::spec::cluster::ClusterSpec;
 use crate::spec::cluster_ref::Site;
 use crate::spec::fault::{Draft, Faults, Gaps};
+use crate::spec::image::Pins;
 use crate::spec::self_managed::SelfManaged;
 use crate::spec::tags::Tags;
 
@@ -61,6 +64,27 @@ pub fn planned_site(
     Site { endpoint, certificate_authority, vpc_id, ..site }
 }
 
+pub fn pinned_image(pins: &Pins) -> Value {
+    pins.values().next().map(|pin| &*pin.image).into()
+}
+
+/// Planned as known, so that the CLI stops an apply that would find a newer one.
+pub fn planned_image(
+    prior: Option<&Object>,
+    memo: &Memo,
+    Draft { spec, gaps }: &Draft<ClusterSpec>,
+    design: &Design,
+) -> Value {
+    let held = || prior.map_or(Value::Unknown, |prior| prior.state.get(MEMBER_IMAGE).clone());
+    match design.images.as_ref().map(|images| pinned_image(&lifecycle::image::pins(images))) {
+        _ if spec.eks().is_some() => Value::Null,
+        Some(image) if image != pinned_image(&memo.pins) => image,
+        None if !gaps.is_empty() => Value::Unknown,
+        // A state that lacks it gets it from a refresh.
+        _ => held(),
+    }
+}
+
 pub async fn apply(
     context: &Context,
     attempt: &mut Attempt<'_>,
@@ -93,7 +117,9 @@ pub async fn apply(
             (Record::new(spec, Some(ledger), &pass.owner, None), ledger.built.clone().unwrap_or_default().site);
         let outputs = Outputs { scope: aws.scope.clone(), name: spec.name.clone(), record, site };
         (attempt.memo.ledger, attempt.memo.pins) = (Some(ledger.clone()), pins.clone());
-        attempt.converged(&outputs.values(&Gaps::default()), lifecycle::cluster::owned(spec, tags));
+        let mut values = outputs.values(&Gaps::default());
+        values.set(MEMBER_IMAGE, pinned_image(&pins));
+        attempt.converged(&values, lifecycle::cluster::owned(spec, tags));
     };
     // An update keeps the prior settings in the state until the members have the new ones, so that it can be undone.
     if attempt.is_create() {

@@ -14,7 +14,7 @@ use crate::render::user_data::Registered;
 use crate::resources::common::uid_of;
 use crate::resources::consequence::{Edit, because, nodes_will_be, share};
 use crate::spec::cluster_ref::Subnet;
-use crate::spec::fault::{Draft, Faults};
+use crate::spec::fault::{Draft, Fault, Faults};
 use crate::spec::group::{GroupSpec, Size, Spot};
 use crate::spec::taint::Effect;
 
@@ -57,6 +57,10 @@ pub fn destroyed(spec: &GroupSpec, count: usize, cause: &str) -> Faults {
     )
 }
 
+pub fn is_of_destruction(fault: &Fault) -> bool {
+    fault.summary.ends_with(" destroyed")
+}
+
 impl Change<'_> {
     /// Warnings, and errors for a roll that could not finish.
     pub async fn foresee(&self, context: &Context) -> Outcome<Faults> {
@@ -72,7 +76,7 @@ impl Change<'_> {
         if all == 0 {
             return Ok(faults);
         }
-        self.of_auto_scaling(&was, &present.hosts, &mut faults);
+        self.of_auto_scaling(&was, &present, &mut faults);
 
         let outdated = self.outdated(&was, &edit, &present.hosts);
         let knows_size = gaps.settled(&["desired_size", "max_size"]);
@@ -109,7 +113,6 @@ impl Change<'_> {
             if outdated.is_certain && gaps.settled(&["rolling_update"]) {
                 present.check_roll(spec, self.design, losses, &mut faults);
             }
-            self.of_pods(context, &was, &present, (&outdated, removed > 0), &mut faults).await;
         } else if all > losses.removed
             && !(outdated.causes.is_empty() && edit.among(&["effective_labels", "effective_taints"]).is_empty())
         {
@@ -117,6 +120,9 @@ impl Change<'_> {
             let detail =
                 format!("{nodes} of {name} will keep the old settings, because rolling_update is not enabled.");
             faults.warn("", format!("The change reaches only new instances of {name}"), detail);
+        }
+        if spec.rolls || (removed > 0 && group::is_rolling(&present.group)) {
+            self.of_pods(context, &was, &present, (&outdated, removed > 0), &mut faults).await;
         }
         Ok(faults)
     }
@@ -147,8 +153,9 @@ impl Change<'_> {
         }
     }
 
-    /// What Auto Scaling does by itself after the apply.
-    fn of_auto_scaling(&self, was: &GroupSpec, hosts: &[Host], faults: &mut Faults) {
+    /// What Auto Scaling does by itself after the apply. It goes by the group's own settings, which may have drifted.
+    fn of_auto_scaling(&self, was: &GroupSpec, Present { group, hosts }: &Present, faults: &mut Faults) {
+        let live = group.settings();
         let (Draft { spec, gaps }, name, all) = (self.draft, &was.node.name, hosts.len());
         let mut warn = |count: usize, is_certain: bool, attribute: &str| {
             let nodes = share(count, all, "node", is_certain);
@@ -160,13 +167,14 @@ impl Change<'_> {
             faults.warn(attribute, format!("Auto Scaling will replace nodes of {name}"), detail);
         };
         if !gaps.settled(&["spot.on_demand_base", "spot.on_demand_percent"])
-            || on_demand_share(was) != on_demand_share(spec)
+            || on_demand_share(live.mix.as_ref().and_then(|mix| mix.spot.as_ref()))
+                != on_demand_share(spec.spot.as_ref())
         {
             warn(all, false, "spot");
         }
-        let lifetime = spec
-            .max_instance_lifetime
-            .filter(|lifetime| lifetime.seconds > 0 && was.max_instance_lifetime != Some(*lifetime));
+        let lifetime = spec.max_instance_lifetime.filter(|lifetime| {
+            lifetime.seconds > 0 && lifetime.seconds != u64::from(live.max_instance_lifetime.unsigned_abs())
+        });
         let is_older =
             |host: &&Host| lifetime.is_some_and(|most| wait::now().abs_diff(host.instance.launched_at) >= most.seconds);
         match hosts.iter().filter(is_older).count() {
@@ -186,7 +194,8 @@ impl Change<'_> {
         faults: &mut Faults,
     ) {
         let (Draft { spec, gaps }, name, all) = (self.draft, &was.node.name, present.hosts.len());
-        let evicting = spec.node.taints.iter().filter(|taint| taint.effect == Effect::NoExecute).collect_vec();
+        let evicting =
+            spec.node.taints.iter().filter(|taint| spec.rolls && taint.effect == Effect::NoExecute).collect_vec();
         let mut warn_of_taints = |count: usize, is_certain: bool, taints: &str| {
             let detail = format!(
                 "{} of {name} will get {taints}, one at a time. The pods that do not tolerate that are first evicted, within \
@@ -195,7 +204,7 @@ impl Change<'_> {
             );
             faults.warn("taints", format!("Pods on {name} will be evicted"), detail);
         };
-        if !gaps.settled(&["taints"]) {
+        if spec.rolls && !gaps.settled(&["taints"]) {
             warn_of_taints(all, false, "any NoExecute taint among those that are not known yet");
         }
         if evicting.is_empty() && outdated.count == 0 && !shrinks {
@@ -301,7 +310,7 @@ fn id_or_name(subnet: &Subnet, before: &[Subnet]) -> String {
     id.map_or_else(|| subnet.name.clone().unwrap_or_default(), ToString::to_string)
 }
 
-fn on_demand_share(spec: &GroupSpec) -> (i32, i32) {
-    let mixed = spec.spot.as_ref().filter(|spot| spot.on_demand_percent < 100);
+fn on_demand_share(spot: Option<&Spot>) -> (i32, i32) {
+    let mixed = spot.filter(|spot| spot.on_demand_percent < 100);
     mixed.map_or((0, 100), |Spot { on_demand_base, on_demand_percent, .. }| (*on_demand_base, *on_demand_percent))
 }

@@ -11,12 +11,15 @@ use self::consequences::Change;
 use self::schema::{SCHEMA, parse};
 use super::attempt::Attempt;
 use super::common::{self, tags_all_of, uid_of};
-use super::memo::{Memo, Pending};
+use super::consequence::{TAINTED, taken_over};
+use super::memo::{ForDelete, Memo, Pending};
+use super::names::Predecessor;
 use super::node;
 use super::provider::Session;
 use super::report::settle;
 use crate::lifecycle::access::{self, Admission};
 use crate::lifecycle::group::{self, Design, Found, Held, Running};
+use crate::lifecycle::image::Lookups;
 use crate::lifecycle::ownership::Marks;
 use crate::lifecycle::{Context, efa, image};
 use crate::plugin::{Block, Call, Diagnostics, Object, Outcome, Plan, Prior, Resource, Value};
@@ -57,11 +60,12 @@ impl Resource<Session> for GroupResource {
         let tags = session.tags_all(&draft.spec.node.tags, &draft.gaps);
         let (mut memo, replaces) = (Memo::of_prior(prior)?, node::replaces(prior, &planned));
         let mut design = Design::default();
+        let mut lookups = Lookups::new();
         if let Some(Context { aws, .. }) = session.connected() {
             let held = Held { pins: memo.next_pins(&draft.spec.node), ..memo.held() };
             design = Design::new(aws, &draft, tags.as_ref(), &held, &mut faults).await?;
             image::refuse_if_withdrawn(design.images.as_ref())?;
-            memo.lookups = image::lookups(aws, design.images.as_ref().filter(|_| prior.is_none())).await?;
+            lookups = image::lookups(aws, design.images.as_ref().filter(|_| prior.is_none())).await?;
         }
         planned.merge(outputs(&draft, &design));
         planned.merge(common::planned(prior, tags.as_ref()));
@@ -93,13 +97,14 @@ impl Resource<Session> for GroupResource {
             ));
         }
         check_name(session, from, &draft, &replaces, &mut faults).await?;
+        let has_warned = faults.iter().any(consequences::is_of_destruction);
+        memo.for_delete = (prior.is_none() || !replaces.is_empty()).then_some(ForDelete { lookups, has_warned });
         settle(call, faults)?;
-        memo.has_announced_replacement = !replaces.is_empty();
         Ok(Plan { object: memo.with(planned), replaces })
     }
 
     async fn plan_delete(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<()> {
-        session.names.in_state(WHAT, &prior.state).plan_delete()?;
+        session.names.in_state(WHAT, &prior.state).plan_delete(&Memo::of(prior)?)?;
         let (spec, Some(context)) = (parse(&prior.state).0.spec, session.connected()) else { return Ok(()) };
         let found = Found::for_refresh(context, &spec.node.cluster.name, &spec.node.name).await?;
         let is_own = !found.marks().taken_over_from(Memo::of(prior)?.attempt.as_ref());
@@ -217,9 +222,9 @@ impl Resource<Session> for GroupResource {
         let context = session.context()?;
         let (spec, uid, memo) = (parse(&prior.state).0.spec, uid_of(&prior.state)?, Memo::of(prior)?);
         common::same_scope(context, &spec.node.cluster)?;
-        image::refuse_if_moved(&context.aws, &Memo::of_successor(prior, successor)?.lookups).await?;
-        // The CLI does not tell the plan of `-replace`, which therefore cannot warn.
-        let was_announced = successor.is_none() || memo.has_announced_replacement;
+        image::refuse_if_moved(&context.aws, &Memo::lookups_of_successor(prior, successor)?).await?;
+        // A plan cannot warn of `-replace`, which the CLI does not tell it, nor of a tainted group whose name it does not know.
+        let was_announced = memo.for_delete.as_ref().map_or(successor.is_none(), |planned| planned.has_warned);
         let mut warnings = Faults::default();
         let delete = async {
             let found = Found::observe(&context.aws, &spec.node.cluster.name, &spec.node.name).await?;
@@ -282,13 +287,16 @@ async fn check_name(
     if !is_new && !replaces.contains(&"name") {
         return Ok(());
     }
-    match group::at_start(context, &node.cluster.name, &node.name).await? {
-        Some(_) if !is_new => node::warn_of_taken_name(node, faults),
-        Some(group) if name.plan_beside(&Marks::from_tags(&group.tags), faults) => {
-            let cause = ", because it is tainted; `tofu untaint` (or terraform untaint) keeps them";
-            faults.extend(consequences::destroyed(spec, group.counted().count(), cause));
-        }
-        _ => {}
+    let Some(group) = group::at_start(context, &node.cluster.name, &node.name).await? else { return Ok(()) };
+    if !is_new {
+        node::warn_of_taken_name(node, faults);
+        return Ok(());
+    }
+    let count = group.counted().count();
+    match name.plan_beside(&Marks::from_tags(&group.tags), faults) {
+        Some(Predecessor::Tainted) => faults.extend(consequences::destroyed(spec, count, TAINTED)),
+        Some(Predecessor::Unfinished) => faults.extend(taken_over(&node.name, count)),
+        None => {}
     }
     Ok(())
 }

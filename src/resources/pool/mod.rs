@@ -10,13 +10,16 @@ use async_trait::async_trait;
 use self::schema::{SCHEMA, parse};
 use super::attempt::Attempt;
 use super::common::{self, tags_all_of, uid_of};
-use super::memo::{Memo, Pending};
+use super::consequence::{TAINTED, taken_over};
+use super::memo::{ForDelete, Memo, Pending};
+use super::names::Predecessor;
 use super::node;
 use super::provider::Session;
 use super::report::settle;
 use crate::checks;
 use crate::lifecycle::access::{self, Admission};
 use crate::lifecycle::cluster::is_gone;
+use crate::lifecycle::image::Lookups;
 use crate::lifecycle::ownership::Marks;
 use crate::lifecycle::pool::{self, Applied, Design, Pool};
 use crate::lifecycle::{Context, image};
@@ -57,11 +60,12 @@ impl Resource<Session> for PoolResource {
         let mut faults = faults.without_warnings();
         let tags = session.tags_all(&draft.spec.node.tags, &draft.gaps);
         let (mut memo, mut design) = (Memo::of_prior(prior)?, Design::default());
+        let mut lookups = Lookups::new();
         if let Some(Context { aws, .. }) = session.connected() {
             let applied = applied(prior.map(|prior| &prior.state), memo.next_pins(&draft.spec.node));
             design = Design::new(aws, &draft, tags.as_ref(), &applied, &mut faults).await?;
             image::refuse_if_withdrawn(design.images.as_ref())?;
-            memo.lookups = image::lookups(aws, design.images.as_ref().filter(|_| prior.is_none())).await?;
+            lookups = image::lookups(aws, design.images.as_ref().filter(|_| prior.is_none())).await?;
         }
         let known = prior.map(|prior| parse(&prior.state).0.spec.startup_taints).unwrap_or_default();
         checks::pool::startup_taints(&draft, &known, &mut faults);
@@ -80,11 +84,12 @@ impl Resource<Session> for PoolResource {
         }
         check_name(session, from, &draft, &replaces, &mut faults).await?;
         settle(call, faults)?;
+        memo.for_delete = prior.is_none().then_some(ForDelete { lookups, has_warned: false });
         Ok(Plan { object: memo.with(planned), replaces })
     }
 
     async fn plan_delete(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<()> {
-        session.names.in_state(WHAT, &prior.state).plan_delete()?;
+        session.names.in_state(WHAT, &prior.state).plan_delete(&Memo::of(prior)?)?;
         let Some(context) = session.connected() else { return Ok(()) };
         settle(call, consequences::destroyed(&context.aws, &parse(&prior.state).0.spec.node, "").await?)
     }
@@ -138,7 +143,7 @@ impl Resource<Session> for PoolResource {
         let (spec, uid, memo) = (parse(&prior.state).0.spec, uid_of(&prior.state)?, Memo::of(prior)?);
         let cluster = &spec.node.cluster;
         common::same_scope(context, cluster)?;
-        image::refuse_if_moved(&context.aws, &Memo::of_successor(prior, successor)?.lookups).await?;
+        image::refuse_if_moved(&context.aws, &Memo::lookups_of_successor(prior, successor)?).await?;
         let mut warnings = Faults::default();
         let delete = async {
             if is_gone(&context.aws, cluster).await? {
@@ -211,13 +216,17 @@ async fn check_name(
     if !(is_new || replaces.contains(&"name")) || !gaps.settled(&["cluster.endpoint", "cluster.ca_certificate"]) {
         return Ok(());
     }
-    match pool::at_start(context, node).await {
-        Some(_) if !is_new => node::warn_of_taken_name(node, faults),
-        Some(marks) if name.plan_beside(&Marks::from_tags(&marks), faults) => {
-            let cause = ", because it is tainted; `tofu untaint` (or terraform untaint) keeps them";
-            faults.extend(consequences::destroyed(&context.aws, node, cause).await?);
+    let Some(marks) = pool::at_start(context, node).await else { return Ok(()) };
+    if !is_new {
+        node::warn_of_taken_name(node, faults);
+        return Ok(());
+    }
+    match name.plan_beside(&Marks::from_tags(&marks), faults) {
+        Some(Predecessor::Tainted) => faults.extend(consequences::destroyed(&context.aws, node, TAINTED).await?),
+        Some(Predecessor::Unfinished) => {
+            faults.extend(taken_over(&node.name, pool::count_nodes(&context.aws, node).await?))
         }
-        _ => {}
+        None => {}
     }
     Ok(())
 }

@@ -54,8 +54,9 @@ def prepare(settings: Settings) -> None:
         step("running pre_join_script")
         write("/etc/kcluster/pre_join_script", script, 0o700)
         # bash runs a file that has no #! line itself. The output goes to a file, which a daemon may keep open.
+        # None of it is reported, since it may hold the script's secrets.
         log = "/var/log/pre_join_script.log"
-        run("bash", "-c", f"/etc/kcluster/pre_join_script &>{log}; s=$?; tail -n5 {log}; exit $s", timeout=3600)
+        run("bash", "-c", f"/etc/kcluster/pre_join_script &>{log}; s=$?; echo see {log}; exit $s", timeout=3600)
     containerd.restart()
     containerd.pull(containerd.sandbox_image(settings))
     kubelet.install(settings)
