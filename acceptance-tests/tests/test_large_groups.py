@@ -3,6 +3,7 @@
 import os
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -11,8 +12,8 @@ from bed.kube.api import NODES
 from bed.kube.workloads import PODS
 from bed.serving import eventually
 from plans import APPLY, details, running
-from rolls import GROUP_LABEL
-from scenario import group
+from rolls import GROUP_LABEL, kill
+from scenario import GROUP, group
 
 DESCRIPTORS = 200
 
@@ -42,38 +43,61 @@ def populate(s, size):
         s.api.create(PODS, {"metadata": {"generateName": "app-", "ownerReferences": [owner]}, "spec": spec})
 
 
+def end_all_at_once(cloud):
+    """A wrapper. The bed's scaler would rank the whole group anew for each instance that a delete ends."""
+
+    def wrap(call, answer):
+        if call.operation != "DeleteAutoScalingGroup":
+            return answer()
+        with cloud.gateway.lock:
+            reply, (deleted,) = answer(), cloud.autoscaling.groups.values()
+            for entry in deleted.counted():
+                cloud.autoscaling.end(deleted, entry, "delete")
+            return reply
+
+    return wrap
+
+
+def most_descriptors(process, pid):
+    most = 0
+    while process.poll() is None:
+        with suppress(OSError, ValueError):
+            most = max(most, len(os.listdir(f"/proc/{int(pid.read_text())}/fd")))
+        time.sleep(0.05)
+    return most
+
+
 @pytest.mark.parametrize("size", [150, pytest.param(1000, marks=pytest.mark.soak)])
 def test_a_large_group_is_drained_with_few_descriptors_and_calls(s, size):
-    def is_over_or(check):
-        with suppress(OSError, ValueError):
-            held.append(len(os.listdir(f"/proc/{int(pid.read_text())}/fd")))
-        return destroying.poll() is not None or check()
+    def are_evicted():
+        time.sleep(size / 500)
+        return all("deletionTimestamp" in pod["metadata"] for pod in s.api.items(PODS).values())
 
-    def evicted():
-        time.sleep(size / 1000)
-        return sum("deletionTimestamp" in pod["metadata"] for pod in s.api.items(PODS).values())
-
-    pid, held = limit_descriptors(s), [0]
+    pid, cloud = limit_descriptors(s), s.bed.cloud
     s.bed.kubelets.paused = True
     s.write(group(min_size=size, max_size=size, wait_for_nodes=False))
     s.tf.apply()
     populate(s, size)
-    assert len(running(s)) == size
+    cloud.gateway.wrappers.append(end_all_at_once(cloud))
 
-    before, started = len(s.bed.cloud.provider_calls()), time.monotonic()
-    destroying = s.tf.start("apply", "-destroy", *APPLY[1:], "-target=kinstance_group.g")
-    eventually(lambda: is_over_or(lambda: evicted() == size), "the evictions", 300)
-    # The pods are slow to stop, so that every node's drain is under way at once.
-    slow = time.monotonic() + 3
-    eventually(lambda: is_over_or(lambda: time.monotonic() > slow), "the pods to stop")
-    left = len(running(s))
-    s.api.delete(f"{PODS}?gracePeriodSeconds=0")
-    eventually(lambda: is_over_or(lambda: False), "the end of the destroy", 300)
-    warnings = s.tf.finish(destroying).warnings
+    before = len(cloud.provider_calls())
+    destroying = s.tf.start(*APPLY, "-destroy", f"-target={GROUP}")
+    with ThreadPoolExecutor() as threads:
+        descriptors = threads.submit(most_descriptors, destroying, pid)
+        try:
+            eventually(lambda: destroying.poll() is not None or are_evicted(), "the evictions", 300)
+            # The pods are slow to stop, so that every node's drain is under way at once.
+            time.sleep(3)
+            assert len(running(s)) == size
+            for name in s.api.items(PODS):
+                s.api.delete(f"{PODS}/{name}?gracePeriodSeconds=0")
+            warnings = s.tf.finish(destroying).warnings
+        finally:
+            if destroying.poll() is None:
+                kill(destroying)
 
-    calls = Counter(call.action for call in s.bed.cloud.provider_calls()[before:])
-    print(f"{size} nodes: {time.monotonic() - started:.0f} s, {max(held)} descriptors, {calls.total()} calls to AWS")
-    print(dict(calls.most_common()))
-    assert (left, running(s)) == (size, set())
+    calls = Counter(call.action for call in cloud.provider_calls()[before:])
+    print(f"{size} nodes: {descriptors.result()} descriptors, {calls.total()} calls to AWS: {calls.most_common(3)}")
+    assert running(s) == set()
     assert [summary for summary in details(warnings) if "not drained" in summary] == []
     assert calls.total() < size
