@@ -34,6 +34,8 @@ class Game:
         self.has_failed = self.has_handler = self.is_disturbed = self.is_destroying = False
         # Whether a plan could say anything that the last did not.
         self.has_news = False
+        # Until these have been applied, nothing tells the CLI which of their values in the state are sensitive.
+        self.imported = set()
         self._log = s.directory / "provider.log"
         s.bed.kubelets.fatal[FATAL] = "nodeadm-run.service - EKS Nodeadm Run"
         s.tf.env |= {"TF_VAR_secret": SECRET, "TF_LOG_PROVIDER": "TRACE", "TF_LOG_PATH": str(self._log)}
@@ -53,6 +55,7 @@ class Game:
             self.tally["steps"] += 1
         self._say("every budget is loosened, and the configuration mended")
         self.world.loosen_all()
+        self.witness.workloads.detach_ticks = 0
         self.configuration = edits.mended(self.configuration)
         self._converge()
         self._run("show", "-no-color")
@@ -128,7 +131,7 @@ class Game:
         self._say(f"plan {' '.join(options)}".strip())
         self.saved, self.is_disturbed, self.is_destroying = None, False, "-destroy" in options
         self.has_news = bool(options)
-        self.world.added.clear()
+        self.world.note_plan()
         self.witness.note_plan()
         result = self._run("plan", "-json", f"-out={SAVED}", *options)
         self.world.is_plan_saved = not result.code
@@ -140,8 +143,9 @@ class Game:
             return self._judge(is_at_rest=True)
         # `show -json` has every value, as the state has.
         shown = json.loads(self.s.tf.raw("show", "-json", SAVED))
-        self._run("show", "-no-color", SAVED)
         self.saved = promises.read(shown, result.warnings, self.configuration.resources, self._images_of)
+        if not any("delete" in self.saved.changes.get(address, []) for address in self.imported):
+            self._run("show", "-no-color", SAVED)
         self.accepted.append(self.configuration)
         self._note(str(self.saved))
         self._judge(is_at_rest=True, breaches=referee.judge_rest(self.saved, self._standings(self.saved.unchanged)))
@@ -202,9 +206,9 @@ class Game:
         if code:
             self._follow_advice(result)
             return False
-        self.has_handler = not self.is_destroying
+        self.has_handler, self.imported = not self.is_destroying, set()
         for name, promise in plan.promises.items():
-            if not promise.any_image:
+            if promise.images and not promise.any_image:
                 self.images[name] = set(promise.images)
         if not (self.is_disturbed or applying.befell):
             self.world.images.clear()
@@ -248,6 +252,7 @@ class Game:
             address = error.get("address", "")
             if (hint := re.search(r"import \S+ (prod\S*)", error["detail"])) and address not in state:
                 commands.append(("import", address, hint[1]))
+                self.imported.add(address)
             elif "protected" in error["summary"] and state.get(CLUSTER, {}).get("status") == "tainted":
                 commands.append(("untaint", CLUSTER))
         for verb, *rest in commands:

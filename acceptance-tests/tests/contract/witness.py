@@ -36,7 +36,7 @@ class Witness:
         self.touched = {}
         # The instances and the pods that there were when the last plan was made.
         self._foreseen = set()
-        # By pod: its node, whether it has a controller, and for how many ticks it has been free to go.
+        # By pod: its instance, whether it has a controller, and for how many ticks it has been free to go.
         self._pods = {}
         # By instance: when it was first seen to be ending.
         self._ending_since = {}
@@ -57,14 +57,17 @@ class Witness:
 
     def tick(self):
         pods, budgets = self.workloads.pods(), self.s.api.items(BUDGETS)
-        running = {one["PrivateDnsName"] for one in self.instances().values() if one["State"] == RUNNING}
+        instances = self.instances()
+        # A node's name may come round again.
+        on_node = {one["PrivateDnsName"]: identity for identity, one in instances.items()}
+        running = {identity for identity, one in instances.items() if one["State"] == RUNNING}
         for name, pod in pods.items():
             budget, node = budgets.get(f"{pod['metadata']['labels']['app']}-budget"), pod["spec"]["nodeName"]
             is_held = "deletionTimestamp" in pod["metadata"] or (budget and not budget["status"]["disruptionsAllowed"])
-            free = self._pods.get(name, (node, True, TICKS_TO_EVICT))[2]
-            if node in running:
+            host, _, free = self._pods.get(name, (on_node[node], True, TICKS_TO_EVICT))
+            if host in running:
                 free = 0 if is_held else free + 1
-            self._pods[name] = (node, bool(pod["metadata"].get("ownerReferences")), free)
+            self._pods[name] = (host, bool(pod["metadata"].get("ownerReferences")), free)
         with self.cloud.gateway.lock:
             entries = [entry for group in self.cloud.autoscaling.groups.values() for entry in group.instances]
             seen = [(entry["InstanceId"], entry["LifecycleState"]) for entry in entries]
@@ -72,7 +75,7 @@ class Witness:
             for ending in self.cloud.scaler.endings:
                 self._ending_since.setdefault(ending.instance_id, time.monotonic())
         seen += [running, *(one["metadata"]["resourceVersion"] for one in [*pods.values(), *budgets.values()])]
-        is_moving = is_ending or seen != self._last_seen or any(node not in running for node in _nodes(pods))
+        is_moving = is_ending or seen != self._last_seen or any(self._pods[name][0] not in running for name in pods)
         self._last_seen, self._still = seen, 0 if is_moving else self._still + 1
         if self._still < TICKS_TO_REST:
             self._keep_pace()
@@ -114,15 +117,14 @@ class Witness:
         record.losses = self.losses()
         lost = {loss.instance: loss for loss in record.losses}
         self._told |= {("loss", identity) for identity in lost}
-        on_node = {one["PrivateDnsName"]: one for one in instances.values()}
         for identity, one in instances.items():
             if self._is_news("boot", identity):
                 record.boots.append(Boot(identity, name_of(one), one["ImageId"]))
         for pod, fate in dict(self.workloads.fates).items():
             if self._is_news("pod", pod):
-                node, has_controller, free = self._pods[pod]
-                host = on_node[node]
-                is_bare, loss = not has_controller and pod in self._foreseen, lost.get(host["InstanceId"])
+                identity, has_controller, free = self._pods[pod]
+                host, loss, node = instances[identity], lost.get(identity), instances[identity]["PrivateDnsName"]
+                is_bare = not has_controller and pod in self._foreseen
                 record.departures.append(Departure(pod, name_of(host), fate, loss, free < TICKS_TO_EVICT, is_bare))
                 if loss and fate == "evicted" and pod in self.workloads.torn and node in self.touched:
                     loss.torn_after = self._ending_since[loss.instance] - self.touched[node]
@@ -155,10 +157,6 @@ class Witness:
         """What is left of drains and rolls, by group."""
         nodes = {instance_of(node): node for node in self.s.api.items(NODES).values()}
         return {name: list(_marks(group, nodes)) for name, group in self.groups().items()}
-
-
-def _nodes(pods):
-    return (pod["spec"]["nodeName"] for pod in pods.values())
 
 
 def _marks(group, nodes):

@@ -24,6 +24,11 @@ class World:
         self.is_plan_saved = False
         self._count, self._claims = 0, {}
 
+    def note_plan(self):
+        """What it has asked for and not yet got is launched after the plan too."""
+        groups = self.witness.groups().items()
+        self.added = +Counter({name: one.settings["DesiredCapacity"] - len(one.counted()) for name, one in groups})
+
     def _number(self):
         self._count += 1
         return self._count
