@@ -12,7 +12,7 @@ from contract.witness import Witness
 from scenario import Scenario
 
 STEPS = int(os.environ.get("CONTRACT_STEPS", "40"))
-SAMPLE, SOAK = range(2), range(2, 54)
+SAMPLE, SOAK = range(2), range(2, 56)
 
 
 def seeds():

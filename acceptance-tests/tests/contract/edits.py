@@ -112,7 +112,7 @@ def first(draw):
 
 
 def edit(draw, configuration):
-    """Returns the configuration after one edit, which is never an empty one."""
+    """Returns the configuration after one edit."""
     while True:
         label, kind = draw.choice([*GROUPS, *GROUPS, POOL]), draw.random()
         if kind < 0.04:
