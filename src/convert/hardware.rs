@@ -1,4 +1,4 @@
-//! Accelerators, as far as the name of an instance type, a family or a category tells. A plan asks AWS.
+//! Accelerators and local disks, as far as the name of an instance type, a family or a category tells. A plan asks AWS.
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -16,6 +16,12 @@ pub fn may_have_accelerators(settings: &Value) -> bool {
             [key::GPU_PREFIX, key::ACCELERATOR_PREFIX].iter().any(|prefix| label.starts_with(prefix))
                 || names_some(&requirement["values"])
         })
+}
+
+pub fn may_have_local_disks(types: &[String]) -> bool {
+    let has_some =
+        |name: &String| is_accelerated(name) || pattern!(r"^([dfhix]|[cmr][1-3]\.|[a-z]+[0-9]+[a-z]*d)").is_match(name);
+    types.is_empty() || types.iter().any(has_some)
 }
 
 /// A plan refuses types that one image cannot serve, unless they are all taken for plain ones.

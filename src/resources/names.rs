@@ -2,6 +2,7 @@
 //! have one name, or that one is created as another of its name is destroyed.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use super::memo::Memo;
@@ -11,7 +12,11 @@ use crate::spec::fault::Faults;
 use crate::spec::ids::Uid;
 
 #[derive(Default)]
-pub struct Names(Mutex<HashMap<(&'static str, String), Uses>>);
+pub struct Names {
+    uses: Mutex<HashMap<(&'static str, String), Uses>>,
+    /// The only sign that this is a plan, and not the one that the CLI makes again during an apply.
+    has_refreshed: AtomicBool,
+}
 
 #[derive(Default)]
 struct Uses {
@@ -41,6 +46,10 @@ pub enum Predecessor {
 }
 
 impl Names {
+    pub fn note_refresh(&self) {
+        self.has_refreshed.store(true, Ordering::Relaxed);
+    }
+
     pub fn of(&self, what: &'static str, id: &str) -> Name<'_> {
         Name { names: self, what, id: id.to_owned() }
     }
@@ -54,7 +63,7 @@ impl Name<'_> {
     fn with<T>(&self, action: impl FnOnce(&mut Uses) -> T) -> T {
         action(
             self.names
-                .0
+                .uses
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)
                 .entry((self.what, self.id.clone()))
@@ -125,7 +134,11 @@ impl Name<'_> {
             return None;
         }
         if found.finished.is_some() || found.uid.is_none() {
-            faults.extend(exists_already(what, id).into_faults());
+            // Under `create_before_destroy`, an error in an apply's plan would leave the old object deposed, for the next
+            // apply to destroy. An error in the create itself does not.
+            let (taken, is_plan) =
+                (exists_already(what, id).into_faults(), self.names.has_refreshed.load(Ordering::Relaxed));
+            faults.extend(if is_plan { taken } else { taken.into_warnings() });
             None
         } else {
             let detail = format!(

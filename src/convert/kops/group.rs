@@ -77,6 +77,8 @@ fn worker(module: &mut Module, place: &Place, manifest: &Manifest) {
     let taints_gpus = machine::sets_up_gpus(group).or(place.defaults["sets_up_gpus"].as_bool()) == Some(true);
     let more = json!({
         "instance_types": types,
+        // kOps keeps images and pods on the root volume.
+        "instance_store": hardware::may_have_local_disks(&types).then_some("none"),
         "taints": taints(group),
         "tags": group.map("spec.cloudLabels"),
         "kubelet": machine::kubelet(group),

@@ -26,7 +26,7 @@ use crate::spec::ids::{ClusterName, Uid};
 use crate::spec::self_managed::ControlPlane;
 
 /// The kinds of which a cluster resource owns objects.
-const CLUSTERS_KINDS: [((&str, &str), &str); 8] = [
+const CLUSTERS_KINDS: [((&str, &str), &str); 10] = [
     (("rbac.authorization.k8s.io/v1", "ClusterRole"), "/apis/rbac.authorization.k8s.io/v1/clusterroles"),
     (("v1", "ConfigMap"), "/api/v1/namespaces/kube-system/configmaps"),
     (("v1", "ServiceAccount"), "/api/v1/namespaces/kube-system/serviceaccounts"),
@@ -36,6 +36,14 @@ const CLUSTERS_KINDS: [((&str, &str), &str); 8] = [
     (
         ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),
         "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+    ),
+    (
+        ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"),
+        "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies",
+    ),
+    (
+        ("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding"),
+        "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings",
     ),
     (MAPPING_KIND, MAPPINGS),
 ];

@@ -168,6 +168,7 @@ impl Resource<Session> for ClusterResource {
     }
 
     async fn read(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<Option<Object>> {
+        session.names.note_refresh();
         let (mut state, mut memo) = (prior.state.clone(), Memo::of(prior)?);
         let Some(context) = session.connected() else { return Ok(Some(prior.clone())) };
         let (draft, uid, tags) = (parse(&state).0, uid_of(&state)?, tags_all_of(&state));

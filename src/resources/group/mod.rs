@@ -251,6 +251,7 @@ impl Resource<Session> for GroupResource {
     }
 
     async fn read(&self, session: &Session, _: &Call, prior: &Object) -> Outcome<Option<Object>> {
+        session.names.note_refresh();
         let Some(context) = session.connected() else { return Ok(Some(prior.clone())) };
         let refreshed = Box::pin(refresh::refresh(context, prior)).await?;
         if refreshed.is_none() {

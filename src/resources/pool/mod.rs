@@ -171,6 +171,7 @@ impl Resource<Session> for PoolResource {
     }
 
     async fn read(&self, session: &Session, call: &Call, prior: &Object) -> Outcome<Option<Object>> {
+        session.names.note_refresh();
         let Some(context) = session.connected() else { return Ok(Some(prior.clone())) };
         let refreshed = Box::pin(refresh::refresh(context, call, prior)).await?;
         if refreshed.is_none() {
