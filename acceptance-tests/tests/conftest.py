@@ -4,6 +4,7 @@ import pytest
 
 from bed.bed import Bed
 from built import Built
+from contract.report import pytest_terminal_summary  # noqa: F401
 from scenario import Scenario
 
 

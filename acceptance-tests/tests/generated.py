@@ -16,6 +16,7 @@ class Rule(Enum):
 
     OWN_KEYS = "The provider's keys"
     OTHERS_KEYS = "Keys that others set"
+    TRUE_LABELS = "Labels that are true"
     AUTOSCALER_TAG = "Keys fit a tag"
     ANNOTATION_PREFIX = "Lower-case prefixes"
     OPERANDS = "Operands"
@@ -126,6 +127,7 @@ def group_labels(draw):
     rules = {
         Rule.OWN_KEYS: name.startswith("kcluster/"),
         Rule.OTHERS_KEYS: name in taken,
+        Rule.TRUE_LABELS: name == "topology.kubernetes.io/zone",
         Rule.AUTOSCALER_TAG: fits_no_tag(name),
     }
     return Case({"labels": labels, "os": operating_system(draw)}, Registration(labels=labels), rules)

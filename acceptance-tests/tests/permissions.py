@@ -25,11 +25,15 @@ RARE = {
     "autoscaling:AttachLoadBalancerTargetGroups",
     "autoscaling:DetachLoadBalancerTargetGroups",
     "autoscaling:SuspendProcesses",
+    "autoscaling:DeleteLifecycleHook",
     "ec2:AssociateAddress",
     "ec2:DescribeCapacityReservations",
     "ec2:DescribeKeyPairs",
     "ec2:DescribePlacementGroups",
+    "elasticloadbalancing:DeregisterTargets",
     "elasticloadbalancing:DescribeTargetGroups",
+    "elasticloadbalancing:DescribeTargetHealth",
+    "elasticloadbalancing:RegisterTargets",
     "iam:GetAccountSummary",
     "iam:GetOpenIDConnectProvider",
     "iam:GetPolicy",
@@ -49,6 +53,8 @@ RARE = {
     "ec2:DescribeNetworkInterfaces",
     "ec2:RevokeSecurityGroupIngress",
     # For a change that it does not make.
+    "autoscaling:CompleteLifecycleAction",
+    "autoscaling:PutLifecycleHook",
     "autoscaling:TerminateInstanceInAutoScalingGroup",
     "ec2:DeleteLaunchTemplateVersions",
     "ec2:DeleteRoute",
@@ -56,6 +62,8 @@ RARE = {
     "ec2:ModifyNetworkInterfaceAttribute",
     "elasticloadbalancing:ModifyListener",
     "elasticloadbalancing:SetSubnets",
+    # Of the plan's policy, only for an import.
+    "autoscaling:DescribeLifecycleHooks",
     # After a failure.
     "autoscaling:DescribeScalingActivities",
     "ec2:GetConsoleOutput",

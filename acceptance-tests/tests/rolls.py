@@ -50,8 +50,16 @@ class Fleet:
         self.s, self.workloads = s, workloads
         self.most_instances, self.fewest_serving = Counter(), {}
 
+    def running(self):
+        """Less those that Auto Scaling is terminating, which a lifecycle hook keeps for a moment."""
+        cloud = self.s.bed.cloud
+        with cloud.gateway.lock:
+            entries = [entry for found in cloud.autoscaling.groups.values() for entry in found.instances]
+            going = {entry["InstanceId"] for entry in entries if is_terminating(entry)}
+            return [instance for instance in cloud.instances() if instance["InstanceId"] not in going]
+
     def tick(self):
-        running = self.s.bed.cloud.instances()
+        running = self.running()
         self.most_instances |= Counter(tag_dict(instance["Tags"]).get(GROUP_LABEL) for instance in running)
         ids = {instance["InstanceId"] for instance in running}
         serving = Counter(
@@ -76,7 +84,7 @@ class Fleet:
 
     def editions(self, name):
         """Of each running instance, by id."""
-        own = [one for one in self.s.bed.cloud.instances() if tag_dict(one["Tags"]).get(GROUP_LABEL) == name]
+        own = [one for one in self.running() if tag_dict(one["Tags"]).get(GROUP_LABEL) == name]
         return {one["InstanceId"]: int(one["UserData"].split(b"edition-")[1].split()[0]) for one in own}
 
     def sizes(self, name):

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 import threading
+import zlib
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -51,6 +52,11 @@ def pool(body="", address=POOL, **arguments):
     kind, label = address.split(".")
     own = f"provider = kcluster\ncluster = kcluster.main.ref\n{body}"
     return block(f'resource "{kind}" "{label}"', own, {"name": "batch"} | arguments)
+
+
+def one_of_many(make, address, **arguments):
+    """A group or a pool among others of one configuration, where no two may have one name."""
+    return make(address=address, **{"name": f"n{zlib.crc32(address.encode()):x}"} | arguments)
 
 
 def on_line(diagnostic):

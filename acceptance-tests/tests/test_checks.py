@@ -2,7 +2,7 @@
 
 import pytest
 
-from scenario import group, on_line, pool
+from scenario import group, on_line, one_of_many, pool
 
 NODE_CONFIG = "apiVersion: node.eks.aws/v1alpha1\nkind: NodeConfig\nspec: "
 
@@ -87,7 +87,7 @@ POOL_FAULTS_IN_AWS = [
 def check(s, group_faults, pool_faults):
     cases = {f"kinstance_group.c{n}": (group, *case) for n, case in enumerate(group_faults)}
     cases |= {f"knode_pool.c{n}": (pool, *case) for n, case in enumerate(pool_faults)}
-    blocks = [resource(address=address, **arguments) for address, (resource, arguments, _, _) in cases.items()]
+    blocks = [one_of_many(resource, address, **arguments) for address, (resource, arguments, _, _) in cases.items()]
     errors = s.plan(*blocks, fails=True).errors
     for address, (_, _, attribute, remedy) in cases.items():
         own = [error for error in errors if error["address"] == address]

@@ -37,6 +37,8 @@ def test_it_adds_what_nodes_need_and_nothing_more(s):
         "serviceaccounts",
         "clusterroles",
         "clusterrolebindings",
+        "validatingadmissionpolicies",
+        "validatingadmissionpolicybindings",
     }
     assert s.attached_policies() == NODE_POLICIES
     assert role["AssumeRolePolicyDocument"]["Statement"][0]["Principal"] == {"Service": "ec2.amazonaws.com"}
@@ -62,7 +64,7 @@ def test_the_first_plan_knows_what_the_configuration_decides(s):
     )
     assert planned[CLUSTER]["after_unknown"]["ref"]["uid"]
     assert planned[GROUP]["after"]["effective_taints"] == ["nvidia.com/gpu:NoSchedule"]
-    assert planned[GROUP]["after_unknown"]["image_id"]
+    assert planned[GROUP]["after"]["image_name"] == s.image_name(planned[GROUP]["after"]["image_id"])
 
 
 def test_config_map_mode_is_a_clear_error(bed, tmp_path):
@@ -211,16 +213,17 @@ def test_china_and_ipv6(bed, tmp_path):
     s.end()
 
 
-def test_without_device_plugins_or_nodes_it_needs_no_kubernetes(s):
+def test_without_daemon_sets_or_nodes_it_needs_no_kubernetes(s):
     s.settle()
-    assert len(s.api.items(DAEMON_SETS)) == 3
-    s.settle(cluster=s.cluster(device_plugins=False))
+    assert len(s.api.items(DAEMON_SETS)) == 4
+    bare = s.cluster(device_plugins=False, termination_handler=False)
+    s.settle(cluster=bare)
     assert s.api.items(DAEMON_SETS) == {}
 
     s.bed.authenticator.refuse_all()
     off = "rolling_update { enabled = false }"
     unwatched = group(off, address="kinstance_group.unwatched", name="unwatched", min_size=1, wait_for_nodes=False)
-    assert not s.settle(group(), unwatched, cluster=s.cluster(device_plugins=False)).warnings
+    assert not s.settle(group(), unwatched, cluster=bare).warnings
     s.end()
 
 

@@ -1,6 +1,5 @@
 """Nodes that go for good are drained too: when a group shrinks, and when it is destroyed."""
 
-import re
 import socket
 
 import pytest
@@ -35,7 +34,8 @@ def test_shrinking_and_destroying_drain(s):
         assert fleet.fates("going") == {"evicted"}
 
         # A budget delays a destroy, but cannot prevent it.
-        warnings = {re.search(r"of (\w+)", found["detail"])[1]: found["detail"] for found in applied.warnings}
+        undrained = [found for found in applied.warnings if found["summary"].endswith("was not drained")]
+        warnings = {found["summary"].split()[-4]: found["detail"] for found in undrained}
         assert warnings.keys() == {"blocked", "hurried"}
         for name in warnings:
             assert f"{name}-budget" in warnings[name]

@@ -68,7 +68,8 @@ def test_self_managed_govcloud_is_founding_case_1(b):
     b.tf.env["TF_VAR_proxy_url"] = b.bed.proxy_url
     for count in (1, 0, 1):
         b.tf.env["TF_VAR_gpu_nodes"] = str(count)
-        assert not b.tf.settle().warnings
+        warnings = {warning["summary"] for warning in b.tf.settle().warnings}
+        assert warnings == (set() if count else {"Nodes of gpu-nodes will be removed"})
         b.await_nodes(count, "kinstance_group.gpu")
         assert [node["spec"]["taints"] for node in b.nodes("kinstance_group.gpu")] == count * [[GPU_TAINT]]
     assert [balancer.scheme for balancer in b.bed.cloud.balancers().values()] == ["internal"]

@@ -95,7 +95,7 @@ def test_every_setting_arrives_and_removing_it_restores_the_default(s):
     }
     assert boot.labels == s.tf[GROUP]["effective_labels"]
     assert boot.labels == {"team": "ml", "node.kubernetes.io/role": "", "kcluster/instance-group": "workers"}
-    assert boot.scripts == [b"#!/bin/bash\necho hello\n"]
+    assert [b"\n#!/bin/bash\necho hello\nEND_" in script for script in boot.scripts] == [True]
     assert "--v=4" in boot.settings["kubelet"]["flags"]
     assert boot.settings["kubelet"]["config"] == {
         "maxPods": 58,
@@ -296,7 +296,7 @@ def test_without_rolling_a_template_change_reaches_only_new_instances_and_old_ve
     s.settle(group(off, min_size=1))
     first = s.instance_ids()
     (warning,) = s.plan(group(off, min_size=1, labels={"n": "0"})).warnings
-    assert warning["summary"] == "The change reaches only new instances"
+    assert warning["summary"] == "The change reaches only new instances of workers"
     assert s.tf.planned()[GROUP]["after_unknown"]["launch_template_version"]
     for number in range(8):
         s.write(group(off, min_size=1, labels={"n": str(number)}))

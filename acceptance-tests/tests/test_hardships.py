@@ -57,7 +57,7 @@ def test_credentials_that_cannot_be_renewed_are_named_and_the_next_apply_goes_on
         writes.extend([call] * call.writes)
         return answer()
 
-    s.write(group(), cluster=s.cluster(device_plugins=False))
+    s.write(group(), cluster=s.cluster(device_plugins=False, termination_handler=False))
     with wrapping(s.bed, expire):
         assert "Renew" in s.tf.apply(fails=True).text
     assert max(refused.values()) < 25, "it used up max_retries"
@@ -96,5 +96,5 @@ def test_destroy_passes_over_only_a_cluster_that_shuts_it_out(s):
     with wrapping(s.bed, refuse):
         assert "refused by the test" in s.tf.destroy(fails=True).text
         status = "403"
-        assert "kubectl" in warning(s.tf.destroy(), "The device plugin was not removed")
+        assert "kubectl" in warning(s.tf.destroy(), "The DaemonSets were not removed")
     assert not s.tf.instances()

@@ -12,7 +12,6 @@ from scenario import GOVCLOUD, GROUP, POOL, block, group, pool
 
 A, B = GOVCLOUD + "a", GOVCLOUD + "b"
 RESOURCES = "k8s.io/cluster-autoscaler/node-template/resources/"
-SOON = 'timeouts {\ncreate = "5s"\nupdate = "5s"\n}'
 
 
 def of(name):
@@ -165,10 +164,10 @@ def test_local_disks_are_one_array_unless_refused(s):
         return groups, [s.node_class(name)["spec"].get("instanceStorePolicy") for name in ("local", "without")]
 
     s.settle(*nodes(instance_store="none"))
-    assert arrays() == ([False, False, False], [None, None])
+    assert arrays() == ([False, False, False], [None, "RAID0"])
     assert promised(s, of("al2023")) == {"ephemeral-storage": "64Gi"}
     s.settle(*nodes())
-    assert arrays() == ([True, True, False], ["RAID0", None])
+    assert arrays() == ([True, True, False], ["RAID0", "RAID0"])
     assert promised(s, of("al2023")) == {"ephemeral-storage": "600G"}
 
     s.write(*nodes(instance_store="raid0"))
@@ -196,8 +195,12 @@ def test_reservations_are_added_and_removed(s):
     assert requirement(s, "karpenter.sh/capacity-type") == [["reserved"]]
 
     # Full reservations must not become instances at the on-demand price.
-    s.write(*nodes(3, reserved(*ids) + "\n" + SOON))
-    assert "no Capacity Reservation" in s.tf.apply(fails=True).text
+    assert "The reservation is too small" in s.plan(*nodes(3, reserved(*ids)), fails=True).text
+    name = s.tf[GROUP]["autoscaling_group_name"]
+    s.aws("autoscaling").set_desired_capacity(AutoScalingGroupName=name, DesiredCapacity=3)
+    eventually(
+        lambda: "no Capacity Reservation" in s.tf.command("health", "prod", "--region", s.region).stdout, "a failure"
+    )
 
     s.settle(*nodes(3))
     assert in_use() == plain
@@ -267,7 +270,7 @@ def test_ubuntu_nodes_are_told_what_to_install(b):
     assert told(b.boot(of("neuron")).settings) == ["neuron", None, True, True]
     assert told(b.boot(of("nvidia")).settings) == ["nvidia", "535", True, True]
     assert told(of_pool("batch").settings) == ["nvidia", "535", None, True]
-    assert told(of_pool("neuron").settings) == ["neuron", None, None, None]
+    assert told(of_pool("neuron").settings) == ["neuron", None, None, True]
     assert (offered(b, of("neuron")), offered(b, of("nvidia"))) == ({NEURON: "16", EFA: "8"}, {GPU: "8", EFA: "4"})
     (instance,) = instances(b, of("neuron"))
     assert (instance["CapacityReservationId"], instance["Placement"]["GroupName"]) == (identity, "close")

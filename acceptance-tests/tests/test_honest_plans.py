@@ -6,7 +6,7 @@ from bed.aws.catalog import Release
 from rolls import at, by_address, rolling
 from scenario import group, pool
 
-REPLACED = "Nodes will be replaced"
+REPLACED = "Nodes of {} will be replaced"
 UNKNOWN = 'resource "terraform_data" "later" { input = "echo later" }'
 
 
@@ -44,7 +44,7 @@ def test_a_groups_plan_counts_the_nodes_that_apply_then_replaces(s):
     for name, (_, named, count) in cases.items():
         assert len(before[name] - s.instance_ids(at(name))) == count, name
         if count:
-            assert warnings[name].startswith(REPLACED)
+            assert warnings[name].startswith(REPLACED.format(name))
             assert count_in(warnings[name]) == count, warnings[name]
             assert set(re.findall(r"\w+", warnings[name])) & attributes == named, warnings[name]
             assert ("up to" in warnings[name].lower()) == (name == "unknown"), warnings[name]
@@ -59,18 +59,20 @@ def test_a_new_image_is_announced_and_rolls_only_once_rolling_is_on(s):
     s.tf.apply()
     first = s.instance_ids()
     s.bed.cloud.catalog.publish(Release("v20260301", "1.53.0"))
-    assert [warning["summary"] for warning in s.tf.plan().warnings] == ["The change reaches only new instances"]
+    assert [warning["summary"] for warning in s.tf.plan().warnings] == [
+        "The change reaches only new instances of workers"
+    ]
     s.tf.settle()
     assert s.instance_ids() == first
 
     (warning,) = s.plan(following(True)).warnings
-    assert (warning["summary"], count_in(warning["detail"])) == (REPLACED, 1)
+    assert (warning["summary"], count_in(warning["detail"])) == (REPLACED.format("workers"), 1)
     s.tf.settle()
     assert not s.instance_ids() & first
 
     s.bed.cloud.catalog.publish(Release("v20260401", "1.54.0"))
     (warning,) = s.tf.plan().warnings
-    assert (warning["summary"], "image" in warning["detail"]) == (REPLACED, True)
+    assert (warning["summary"], "image" in warning["detail"]) == (REPLACED.format("workers"), True)
     s.end()
 
 
@@ -97,7 +99,11 @@ def test_a_pools_plan_counts_the_nodes_that_karpenter_will_replace(s):
     assert warnings.keys() == {name for name, (_, attribute, _) in cases.items() if attribute}
     for name, warning in warnings.items():
         _, attribute, count = cases[name]
-        assert (warning.startswith(REPLACED), attribute in warning, count_in(warning)) == (True, True, count), warning
+        assert (warning.startswith(REPLACED.format(name)), attribute in warning, count_in(warning)) == (
+            True,
+            True,
+            count,
+        ), warning
     s.tf.settle()
     s.aws("ec2").terminate_instances(InstanceIds=[stranger])
     s.end()

@@ -278,7 +278,7 @@ def test_a_pool_that_the_provider_did_not_make_is_shown_as_it_is_and_taken_over(
     theirs = s.node_pool(), s.node_class(class_name)
 
     plan = generate(s, {POOL: "prod/batch"}, s.cluster("karpenter {}"))
-    assert warning(plan, "Nodes will be replaced").startswith("1 node of batch")
+    assert warning(plan, "Nodes of batch will be replaced").startswith("1 node of batch")
     change = s.tf.planned()[POOL]
     assert (s.node_pool(), s.node_class(class_name)) == theirs
     shown = {side: yaml.safe_load(change[side]["node_class_manifest"])["spec"] for side in ("before", "after")}

@@ -38,7 +38,7 @@ def test_labels_and_taints_are_patched_and_others_are_left_alone(s):
     taints = {"kept=1:NoSchedule", "changed=2:NoSchedule", "added=:NoExecute"}
     warnings = by_address(s.plan(*groups(labels, [*sorted(taints), startup])).warnings)
     for os in SYSTEMS:
-        assert warnings[os].startswith("Pods will be evicted")
+        assert warnings[os].startswith(f"Pods on {os} will be evicted")
         assert "added" in warnings[os]
     s.tf.settle()
     assert everywhere() == [(labels | {"theirs": "1"}, taints | {foreign})] * 2

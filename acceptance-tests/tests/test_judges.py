@@ -19,7 +19,7 @@ from bed import tools
 from bed.kube import user_data
 from generated import Rule
 from judges import Kubelet, Registration, group_refusal, pool_refusal
-from scenario import POOL, group, pool
+from scenario import POOL, group, one_of_many, pool
 
 PAGE = tools.REPOSITORY / "docs/guides/checks.md"
 SEED = 1
@@ -84,7 +84,9 @@ def compare(cases, errors, as_rendered, as_written):
 
 def test_groups(s, kubelet):
     cases = draw(GROUP_TOPICS, "kinstance_group")
-    errors, planned = verdicts(s, {address: group(address=address, **cases[address].arguments) for address in cases})
+    errors, planned = verdicts(
+        s, {address: one_of_many(group, address, **cases[address].arguments) for address in cases}
+    )
 
     def as_rendered(address):
         os = cases[address].arguments["os"]
@@ -109,7 +111,7 @@ def changes_class(case):
 
 def test_pools(s):
     cases = draw(POOL_TOPICS, "knode_pool")
-    blocks = {address: pool(address=address, **cases[address].arguments) for address in cases}
+    blocks = {address: one_of_many(pool, address, **cases[address].arguments) for address in cases}
     errors, planned = verdicts(s, blocks)
     # An EC2NodeClass is known only after apply, so the few cases that change one are applied.
     in_class = [address for address in cases if address not in errors and changes_class(cases[address])]
@@ -162,4 +164,10 @@ def test_each_summary_on_the_page_is_in_the_source():
     summaries = re.findall(r"(?<=[|,] )\*([^*]+)\*", PAGE.read_text())
     source = "".join(path.read_text() for path in (tools.REPOSITORY / "src").rglob("*.rs"))
     assert summaries
-    assert [summary for summary in summaries if f'"{summary}"' not in source] == []
+
+    def is_in_source(summary):
+        """The source may fill in a name, or the kind of a resource or a setting."""
+        pattern = re.sub(r"NAME|instance\\ group|(?<=contradicts\\ a\\ )\w+", r"\\{\\w*\\}", re.escape(summary))
+        return re.search(f'"{pattern}"', source)
+
+    assert [summary for summary in summaries if not is_in_source(summary)] == []

@@ -2,7 +2,7 @@
 
 import json
 
-from scenario import block, group, pool
+from scenario import block, group, one_of_many, pool
 
 
 def node_config(spec):
@@ -74,8 +74,10 @@ def test_each_is_refused_and_its_neighbour_accepted(s):
 
     kinds = [("kinstance_group", group, NODEADM), ("knode_pool", pool, KARPENTER), ("kcluster", cluster, IAM)]
     cases = {f"{kind}.c{n}": (make, *case) for kind, make, listed in kinds for n, case in enumerate(listed)}
-    errors = s.plan(*(make(address=address, **bad) for address, (make, bad, _, _) in cases.items()), fails=True).errors
+    errors = s.plan(
+        *(one_of_many(make, address, **bad) for address, (make, bad, _, _) in cases.items()), fails=True
+    ).errors
     said = {error["address"]: error["detail"] for error in errors}
     assert [(bad, said.get(at)) for at, (_, bad, words, _) in cases.items() if words not in said.get(at, "")] == []
-    plan = s.plan(*(make(address=address, **good) for address, (make, _, _, good) in cases.items()))
+    plan = s.plan(*(one_of_many(make, address, **good) for address, (make, _, _, good) in cases.items()))
     assert (cases.keys() - plan.changes.keys(), plan.warnings) == (set(), [])

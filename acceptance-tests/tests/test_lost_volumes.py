@@ -26,7 +26,7 @@ def test_a_failed_volume_and_a_failed_boot_show_in_the_plan_and_are_mended(b):
     ids, failed = b.member_ids(), b.parts("Volumes")["member-1"]["VolumeId"]
     b.member(1).is_frozen = True
     b.bed.cloud.regions.get(b.region).get(VOLUME, failed)["State"] = "error"
-    assert warning(b.tf.settle(), "Members will be replaced").startswith("1 of the 3 ")
+    assert warning(b.tf.settle(), "Members of prod will be replaced").startswith("1 of the 3 ")
     assert (b.replaced(ids), b.member(1).volume != failed, len(b.bed.control_plane.serving())) == ([1], True, 3)
 
     b.bed.boots.fail("downloading kubeadm: timed out")

@@ -6,7 +6,7 @@ from bed.kube.api import NODES
 from bed.serving import eventually
 from built import warning
 
-REPLACED = "Members will be replaced"
+REPLACED = "Members of prod will be replaced"
 # No table can know a flag's values. The API server refuses this one.
 BAD_FLAG = {"apiserver_args": {"storage-backend": "etcd2"}}
 

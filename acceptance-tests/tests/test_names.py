@@ -137,9 +137,24 @@ def test_a_name_that_is_used_twice_or_is_taken_is_a_plan_error(each_cli):
     assert len(s.plan(*first, *second, fails=True).errors) == 2
 
     other = another_state(s)
-    taken = details(other.plan(fails=True).errors)
-    taken |= details(
-        other.plan(*(one.replace(f"{CLUSTER}.ref", LOOKED_UP) for one in first), cluster=LOOKUP, fails=True).errors
-    )
+    # With nothing to refresh, a plan looks like the one in an apply, where an error can leave an object deposed.
+    taken = details(other.plan().warnings)
+    assert other.writes(lambda: other.tf.apply(fails=True)) == []
+    s.write(*first)
+    s.tf.raw("state", "rm", GROUP, POOL)
+    taken |= details(s.tf.plan(fails=True).errors)
     assert taken.keys() == {f"The {kind} exists already" for kind in ("cluster", "instance group", "node pool")}
     assert all("import" in detail for detail in taken.values())
+
+
+def test_create_before_destroy_under_the_same_name_fails_and_changes_nothing(each_cli):
+    s, lasting = each_cli, "lifecycle { create_before_destroy = true }"
+    s.tf.spare_cpu()
+    s.write(group(lasting, min_size=1), pool(lasting))
+    s.tf.apply()
+    before = running(s)
+    for addresses in ((GROUP, POOL), (CLUSTER,)):
+        applied = s.tf.apply(*(f"-replace={address}" for address in addresses), fails=True)
+        assert len(applied.errors) == len(addresses)
+        assert_advised_to_move(applied)
+        assert (running(s), s.tf.plan().changes) == (before, {})

@@ -8,7 +8,7 @@ from permissions import DIRECTORY, EXEMPT, IMPLICIT, listed
 
 def test_the_policies_list_exactly_what_the_source_calls_and_what_aws_checks_besides():
     source = "".join(path.read_text() for path in (tools.REPOSITORY / "src/aws").rglob("*.rs"))
-    called = set(re.findall(r'"([a-z0-9]+:[A-Z]\w+)"', source))
+    called = set(re.findall(r'"([a-z0-9]+:[A-Z][A-Za-z0-9]+)"', source))
     allowed = {action for path in DIRECTORY.iterdir() for action in listed(path.read_text())}
     assert allowed == called - EXEMPT | IMPLICIT.keys()
 

@@ -71,6 +71,7 @@ def test_every_setting_arrives_and_removing_it_restores_the_default(s):
             blocks,
             capacity_types=["SPOT", "ON_DEMAND"],
             architectures=architectures,
+            instance_store="raid0",
             labels={"team": "ml", "duration": "60m"},
             annotations={"example.com/note": ' "quoted"\n${x}: naïve # not a comment\n', "example.com/empty": ""},
             taints=["team=ml:NoSchedule"],
@@ -108,7 +109,8 @@ def test_every_setting_arrives_and_removing_it_restores_the_default(s):
     assert (node_class["kubelet"], node_class["associatePublicIPAddress"]) == ({"maxPods": 30}, False)
     assert node_class["subnetSelectorTerms"] == [{"id": s.network.subnet_ids[0]}]
     assert node_class["blockDeviceMappings"][0]["ebs"]["volumeSize"] == "100Gi"
-    assert user_data.parts(node_class["userData"].encode(), "text/x-shellscript") == [b"#!/bin/bash\necho hello\n"]
+    (script,) = user_data.parts(node_class["userData"].encode(), "text/x-shellscript")
+    assert b"\n#!/bin/bash\necho hello\n" in script
     assert {"team", "node.cilium.io/agent-not-ready"} <= {
         t["key"] for t in s.bed.karpenter.launch("batch")["spec"]["taints"]
     }
@@ -231,7 +233,9 @@ def test_someone_elses_pool_is_left_alone(s):
     theirs = yaml.safe_load(s.tf[POOL]["node_pool_manifest"]) | {"metadata": {"name": "batch"}}
     s.api.create(NODE_POOLS, theirs)
     s.write(pool(weight=5))
-    assert "Name already in use" in s.tf.apply(fails=True).text
+    assert "The name batch is taken" in s.tf.plan().text
+    assert "The node pool exists already" in s.tf.apply(fails=True).text
+    s.write()
     s.tf.destroy()
     assert s.bed.inventory(s.region) == {"nodepools batch"}
     assert "weight" not in s.node_pool()["spec"]

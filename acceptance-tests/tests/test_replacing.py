@@ -28,6 +28,7 @@ def test_an_admitted_role_goes_with_the_old_object(b):
 def test_a_delete_that_fails_keeps_what_the_old_object_remembered(each_cli):
     s = each_cli
     s.settle(group())
+    s.tf.apply("-refresh-only")
     remembered = s.tf.instances()[GROUP]["private"]
     s.refuse("autoscaling:DeleteAutoScalingGroup")
     s.tf.apply(REPLACE[0], fails=True)

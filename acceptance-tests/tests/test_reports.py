@@ -186,7 +186,7 @@ def test_case_4_a_pool_that_asks_for_a_device_has_its_plugin(s):
 
 def test_case_5_one_setting_is_judged_anew_for_each_version(b):
     def cluster(label, version, gate):
-        made = b.cluster(kubernetes_version=version, control_plane={"feature_gates": {gate: True}})
+        made = b.cluster(name=label, kubernetes_version=version, control_plane={"feature_gates": {gate: True}})
         return made.replace('"main"', f'"{label}"')
 
     assert "1.32 was the last" in b.plan(cluster=cluster("gone", "1.33.4", "WatchBookmark"), fails=True).text

@@ -17,7 +17,7 @@ def test_ctrl_c_while_surging_and_while_draining(each_cli):
         s.tf.finish(process, fails=True)
         plan = s.tf.plan()
         assert plan.changes == {at("web"): "update"}
-        assert "Nodes will be replaced" in plan.text
+        assert "Nodes of web will be replaced" in plan.text
 
     s = each_cli
     s.write(edition("web", 1, min_size=1, max_size=1))

@@ -63,7 +63,7 @@ def test_a_reclaim_at_any_moment_is_no_news(s):
         fleet.workloads.protect("surge", 1)
         s.aws("ec2").terminate_instances(InstanceIds=[last])
 
-        assert not [w for w in s.tf.finish(applying).warnings if w["summary"] != "Nodes will be replaced"]
+        assert not [w for w in s.tf.finish(applying).warnings if not w["summary"].endswith("will be replaced")]
         for name in NAMES:
             s.await_nodes(2, at(name))
             fleet.assert_at_rest(name, 2, (2, 2, 2))

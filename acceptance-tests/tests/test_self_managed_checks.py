@@ -3,7 +3,7 @@
 import random
 
 from built import etcd_backup, subnet
-from scenario import block, group, on_line, pool
+from scenario import block, group, on_line, one_of_many, pool
 
 A = "us-gov-east-1a"
 NOISE = random.Random(1).randbytes(14000).hex()
@@ -105,7 +105,10 @@ IN_AWS = [
 
 
 def check(b, cases):
-    blocks = [b.cluster(**arguments).replace('"main"', f'"c{n}"') for n, (arguments, _, _) in enumerate(cases)]
+    blocks = [
+        b.cluster(**{"name": f"c{n}"} | arguments).replace('"main"', f'"c{n}"')
+        for n, (arguments, _, _) in enumerate(cases)
+    ]
     errors = b.plan(*blocks, cluster="", fails=True).errors
     for n, (arguments, attribute, remedy) in enumerate(cases):
         own = [error for error in errors if error["address"] == f"kcluster.c{n}"]
@@ -144,7 +147,7 @@ def test_nodes_are_checked_before_their_cluster_exists(b):
         (pool, {}, "Add karpenter {}"),
     ]
     kinds = {group: "kinstance_group", pool: "knode_pool"}
-    blocks = [make(address=f"{kinds[make]}.c{n}", **arguments) for n, (make, arguments, _) in enumerate(cases)]
+    blocks = [one_of_many(make, f"{kinds[make]}.c{n}", **arguments) for n, (make, arguments, _) in enumerate(cases)]
     errors = {
         error["address"][-1]: error["detail"] for error in b.plan(*blocks, cluster=b.cluster(), fails=True).errors
     }

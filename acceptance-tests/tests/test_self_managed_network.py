@@ -39,7 +39,8 @@ def test_zones_come_and_go_and_move_nothing(b):
 def test_a_subnet_with_nodes_in_it_outlasts_its_block(b):
     b.settle(group(min_size=1, zones=b.zones("b")), cluster=b.cluster(network={"zones": b.zones("ab")}))
     b.write(group(min_size=0, desired_size=0), cluster=b.cluster())
-    assert [warning["summary"] for warning in b.tf.apply().warnings] == ["A subnet is still in use"]
+    warnings = {warning["summary"] for warning in b.tf.apply().warnings}
+    assert warnings == {"Nodes of workers will be removed", "A subnet is still in use"}
     b.await_nodes(0)
     b.tf.settle()
     assert len(b.parts("Subnets")) == 2

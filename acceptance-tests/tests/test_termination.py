@@ -256,7 +256,9 @@ def test_drift_in_the_handler_shows_and_is_repaired(s):
         f"{ADMISSION_POLICIES}/{HANDLER}-nodes": {"spec": {"validations": [{"expression": "true"}]}},
         f"{ADMISSION_POLICIES}/{HANDLER}-evictions": {"spec": {"failurePolicy": "Ignore"}},
         f"{ADMISSION_BINDINGS}/{HANDLER}-nodes": {"spec": {"validationActions": ["Audit"]}},
-        f"{ADMISSION_BINDINGS}/{HANDLER}-evictions": {"spec": {"matchResources": {"objectSelector": {"matchLabels": {"a": "b"}}}}},
+        f"{ADMISSION_BINDINGS}/{HANDLER}-evictions": {
+            "spec": {"matchResources": {"objectSelector": {"matchLabels": {"a": "b"}}}}
+        },
         f"{CLUSTER_ROLES}/{HANDLER}": {"rules": [anything]},
         f"{CLUSTER_ROLE_BINDINGS}/{HANDLER}": {"subjects": [{"kind": "User", "name": "someone"}]},
         f"{DAEMON_SETS}/{HANDLER}": {"spec": {"template": {"spec": {"nodeSelector": {"never": "true"}}}}},

@@ -44,8 +44,8 @@ def test_one_apply_upgrades_members_then_add_ons_then_nodes(b):
     write(b, NEW)
     plan = b.tf.plan()
     assert plan.changes == {CLUSTER: "update", GROUP: "update", POOL: "update"}
-    assert "kubernetes_version" in warning(plan, "Members will be replaced")
-    warned = {found["address"] for found in plan.warnings if found["summary"] == "Nodes will be replaced"}
+    assert "kubernetes_version" in warning(plan, "Members of prod will be replaced")
+    warned = {found["address"] for found in plan.warnings if found["summary"].startswith("Nodes of ")}
     assert warned == {GROUP, POOL}
     assert b.happenings(b.tf.settle) == [
         *(f"member {n} booted {NEW}" for n in range(3)),

@@ -110,6 +110,11 @@ def _of_images(promise, change, newest):
     if not promise.images:
         promise.images = set(IMAGE.findall(json.dumps(change))) | newest
         promise.any_image = any(change["after_unknown"].get(name) is True for name in CHOOSERS)
+        # Nor can a plan name the first image of a new resource whose cluster's version it does not know.
+        unknown = change["after_unknown"].get("cluster")
+        promise.any_image |= (
+            change["actions"] == ["create"] and isinstance(unknown, dict) and "kubernetes_version" in unknown
+        )
 
 
 def _of_sizes(promise, change, resource):

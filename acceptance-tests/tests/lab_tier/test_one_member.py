@@ -74,14 +74,15 @@ def test_an_instance_with_the_pools_user_data_registers_as_karpenter_requires(t)
     assert int(node["status"]["capacity"]["pods"]) == planned["maxPods"] == 42
 
 
-def test_apply_names_the_instance_whose_script_failed_and_its_last_words(t):
+def test_apply_names_the_instance_whose_script_failed_but_none_of_its_output(t):
     before = set(t.lab.machines)
     write(t, group(LONG_TIMEOUT, min_size=1, pre_join_script="echo größe unbekannt >&2; exit 3"))
     (error,) = t.tf.apply(fails=True).errors
     (instance_id,) = t.lab.machines.keys() - before
     assert error["address"] == GROUP
-    for words in (instance_id, "pre_join_script", "exited with 3", "größe unbekannt"):
+    for words in (instance_id, "pre_join_script", "exited with 3", "/var/log/pre_join_script.log"):
         assert words in error["detail"]
+    assert "unbekannt" not in error["detail"]
 
     write(t)
     t.tf.settle()

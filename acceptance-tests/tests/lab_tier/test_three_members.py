@@ -171,7 +171,7 @@ def test_labels_and_taints_change_in_place_and_a_kubelet_setting_rolls_the_worke
         assert t.api.get(f"{NODES}/{old.id}")["metadata"]["labels"]["owner"] == "someone-else"
 
         configure(t, "kubelet { max_pods = 42 }", **edits)
-        assert summaries(t.tf.plan().warnings) == ["Nodes will be replaced"]
+        assert summaries(t.tf.plan().warnings) == ["Nodes of workers will be replaced"]
         t.tf.settle()
         (new,) = soon(lambda: old not in t.workers() and t.workers(), "the old worker to end")
         assert set(workload.await_replicas(t).values()) == {new.id}

@@ -69,7 +69,7 @@ def test_one_apply_upgrades_members_then_add_ons_then_workers(t):
     old, old_images, identities = set(t.lab.machines), add_on_images(), etcd_members(t.members()[0])
     t.api.patch(f"{CONFIG_MAPS}/kube-proxy", {"data": {"note": "a user's"}})
     write(t)
-    assert summaries(t.tf.plan().warnings) == ["Members will be replaced", "Nodes will be replaced"]
+    assert summaries(t.tf.plan().warnings) == ["Members of prod will be replaced", "Nodes of workers will be replaced"]
 
     stages = seen_during(t.tf.settle, progress)
     assert stages[-1] == {"members": 3, "add-ons": 2, "workers": 2, "serving": 3}
