@@ -147,6 +147,22 @@ def test_a_name_that_is_used_twice_or_is_taken_is_a_plan_error(each_cli):
     assert all("import" in detail for detail in taken.values())
 
 
+def test_a_replacement_that_the_state_missed_says_how_to_import_it(s):
+    s.write(group(min_size=1))
+    s.tf.apply()
+    state = s.tf.directory / "terraform.tfstate"
+    before = state.read_text()
+    s.tf.apply(f"-replace={GROUP}")
+    nodes = running(s)
+    # As a kill leaves it.
+    state.write_text(before)
+    assert "before the import, run tofu apply -refresh-only" in s.tf.plan(fails=True).text
+    s.tf.apply("-refresh-only")
+    s.tf.raw("import", GROUP, "prod/workers")
+    s.tf.settle()
+    assert running(s) == nodes
+
+
 def test_create_before_destroy_under_the_same_name_fails_and_changes_nothing(each_cli):
     s, lasting = each_cli, "lifecycle { create_before_destroy = true }"
     s.tf.spare_cpu()

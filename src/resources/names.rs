@@ -22,6 +22,8 @@ pub struct Names {
 struct Uses {
     /// Whether each object of this name in the state has `deletion_protection`, by uid.
     in_state: HashMap<String, bool>,
+    /// Whether the state has one that is no more, as after a replacement that was killed.
+    has_stale: bool,
     is_configured: bool,
     is_to_be_created: bool,
     is_to_be_destroyed: bool,
@@ -77,7 +79,10 @@ impl Name<'_> {
 
     /// For a refresh that finds nothing of the object.
     pub fn note_gone(&self, uid: &Uid) {
-        self.with(|uses| uses.in_state.remove(&**uid));
+        self.with(|uses| {
+            uses.in_state.remove(&**uid);
+            uses.has_stale = true;
+        });
     }
 
     pub fn note_applied(&self) {
@@ -138,6 +143,10 @@ impl Name<'_> {
             // apply to destroy. An error in the create itself does not.
             let (taken, is_plan) =
                 (exists_already(what, id).into_faults(), self.names.has_refreshed.load(Ordering::Relaxed));
+            // A plan that fails does not save its refresh, and the CLI imports only to an address that is free.
+            let advice =
+                "The state still has an earlier one, which is gone: before the import, run tofu apply -refresh-only.";
+            let taken = if self.with(|uses| uses.has_stale) { taken.with_advice(advice) } else { taken };
             faults.extend(if is_plan { taken } else { taken.into_warnings() });
             None
         } else {

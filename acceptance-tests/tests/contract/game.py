@@ -250,7 +250,9 @@ class Game:
         state, commands = self.s.tf.instances(), []
         for error in result.errors:
             address = error.get("address", "")
-            if (hint := re.search(r"import \S+ (prod\S*)", error["detail"])) and address not in state:
+            if is_stale := "apply -refresh-only" in error["detail"]:
+                commands.insert(0, ("apply", "-refresh-only", "-auto-approve"))
+            if (hint := re.search(r"import \S+ (prod\S*)", error["detail"])) and (is_stale or address not in state):
                 commands.append(("import", address, hint[1]))
                 self.imported.add(address)
             elif "protected" in error["summary"] and state.get(CLUSTER, {}).get("status") == "tainted":
