@@ -54,6 +54,20 @@ def test_plans_and_state_are_shown_without_it(each_cli):
     assert SECRET in s.tf[at("script")]["user_data"]
 
 
+def test_it_stays_hidden_when_the_update_that_removes_it_fails(each_cli):
+    s = each_cli
+    s.tf.spare_cpu()
+    s.write(VARIABLE, group(SCRIPT))
+    s.tf.apply()
+    s.refuse("autoscaling:UpdateAutoScalingGroup")
+    s.write(VARIABLE, group())
+    s.tf.apply(fails=True)
+    s.allow_all()
+    plan = printed(s, "plan")
+    assert ("pre_join_script" in plan, leaks(plan + printed(s, "show"))) == (True, [])
+    s.tf.settle()
+
+
 @pytest.mark.parametrize("cli", ["tofu", "terraform"])
 def test_errors_do_not_quote_it(bed, tmp_path, cli):
     def cluster(label, body):

@@ -59,7 +59,12 @@ impl<'a> Attempt<'a> {
                 (self.state.clone(), uid)
             }
         };
-        self.call.checkpoint(self.memo.with(state));
+        // The CLI marks a saved state by the configuration, so it would print a sensitive text that is being removed.
+        // Without a checkpoint it keeps the prior object whole, as after a kill.
+        let is_removed = |name: &&str| !state.get(name).is_null() && self.state.get(name).is_null();
+        if !["pre_join_script", "extra_user_data"].iter().any(is_removed) {
+            self.call.checkpoint(self.memo.with(state));
+        }
         let mut pass = Pass::repair(uid, self.memo.owned.clone());
         pass.finished = self.memo.attempt.is_none().then(|| self.id.clone());
         Ok(pass)
