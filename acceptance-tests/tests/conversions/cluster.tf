@@ -74,6 +74,7 @@ resource "kinstance_group" "gpu" {
   min_size       = 1
   max_size       = 4
   subnets        = ["inner"]
+  instance_store = "none"
   taints         = ["nvidia.com/gpu:NoSchedule"]
 
   labels = {
@@ -94,10 +95,11 @@ resource "kinstance_group" "gpu" {
 }
 
 resource "knode_pool" "batch" {
-  provider = kcluster
-  cluster  = kcluster.main.ref
-  name     = "batch"
-  subnets  = ["inner"]
+  provider       = kcluster
+  cluster        = kcluster.main.ref
+  name           = "batch"
+  subnets        = ["inner"]
+  instance_store = "none"
 
   limits = {
     nodes = "20"
