@@ -171,7 +171,8 @@ def test_labels_and_taints_change_in_place_and_a_kubelet_setting_rolls_the_worke
         assert t.api.get(f"{NODES}/{old.id}")["metadata"]["labels"]["owner"] == "someone-else"
 
         configure(t, "kubelet { max_pods = 42 }", **edits)
-        assert summaries(t.tf.plan().warnings) == ["Nodes of workers will be replaced"]
+        # The earlier test's server has no controller.
+        assert summaries(t.tf.plan().warnings) == ["Nodes of workers will be replaced", "Pods on workers will be lost"]
         t.tf.settle()
         (new,) = soon(lambda: old not in t.workers() and t.workers(), "the old worker to end")
         assert set(workload.await_replicas(t).values()) == {new.id}

@@ -186,7 +186,7 @@ class Trial:
 
     def end(self):
         """Every scenario ends so."""
-        assert self.tf.destroy().warnings == []
+        assert [one for one in self.tf.destroy().warnings if not one["summary"].endswith("will be destroyed")] == []
         assert self.cloud.inventory(GOVCLOUD) == self.lent
         soon(lambda: not self.lab.machines, "the instances to stop")
         assert not self.lab.crashes

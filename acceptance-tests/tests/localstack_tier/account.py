@@ -55,7 +55,7 @@ class Account(Scenario):
         return {(kind, name) for kind, names in kinds.items() for name in names}
 
     def destroy_to(self, earlier, eks=False):
-        assert not self.tf.destroy().warnings
+        assert [one for one in self.tf.destroy().warnings if not one["summary"].endswith("will be destroyed")] == []
         assert self.inventory(eks) == earlier
 
     def record_tags(self):

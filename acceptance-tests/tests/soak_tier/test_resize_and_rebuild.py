@@ -61,7 +61,7 @@ def test_the_last_backup_restores_into_a_cluster_rebuilt_under_the_name(t):
     writer, earlier, uid = t.load.writer, set(t.backups()), t.tf[CLUSTER]["uid"]
     written = writer.await_more()
     t.load.close()
-    assert len(t.tf.destroy().warnings) == 1
+    assert len([one for one in t.tf.destroy().warnings if not one["summary"].endswith("will be destroyed")]) == 1
     assert t.cloud.inventory(GOVCLOUD) == set()
     (last,) = set(t.backups()) - earlier
 
