@@ -64,6 +64,11 @@ def on_line(diagnostic):
     return diagnostic["snippet"]["code"].strip().splitlines()[0]
 
 
+def other_warnings(destroyed):
+    """Those of a destroy, less the plan's count of the nodes that go."""
+    return [one for one in destroyed.warnings if not re.fullmatch(r"Nodes of \S+ will be destroyed", one["summary"])]
+
+
 class Scenario:
     def __init__(self, bed, directory, cli="tofu", region=GOVCLOUD, **eks):
         self.bed, self.api, self.region, self.directory = bed, bed.api, region, directory
@@ -99,8 +104,7 @@ class Scenario:
 
     def end(self):
         """Every lifecycle test ends so."""
-        warnings = self.tf.destroy().warnings
-        assert [w for w in warnings if not re.fullmatch(r"Nodes of \S+ will be destroyed", w["summary"])] == []
+        assert other_warnings(self.tf.destroy()) == []
         assert self.bed.inventory(self.region) == set()
 
     def writes(self, action):

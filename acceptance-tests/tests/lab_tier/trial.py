@@ -16,7 +16,7 @@ from bed.workspace import Workspace, environment
 from lab import cgroups, host, image, programs, services
 from lab.cluster.cloud_controller import is_ready
 from lab.lab import Lab
-from scenario import GOVCLOUD, REQUIRED_PROVIDERS, block
+from scenario import GOVCLOUD, REQUIRED_PROVIDERS, block, other_warnings
 
 # For a busy machine. On an idle one, nothing takes a quarter of it.
 PATIENCE = 600
@@ -186,7 +186,7 @@ class Trial:
 
     def end(self):
         """Every scenario ends so."""
-        assert [one for one in self.tf.destroy().warnings if not one["summary"].endswith("will be destroyed")] == []
+        assert other_warnings(self.tf.destroy()) == []
         assert self.cloud.inventory(GOVCLOUD) == self.lent
         soon(lambda: not self.lab.machines, "the instances to stop")
         assert not self.lab.crashes

@@ -9,7 +9,7 @@ from bed.aws import inventory
 from bed.aws.call import tag_dict
 from bed.aws.cloud import BED_KEY, CLIENT_CONFIG, SECRET
 from bed.workspace import Workspace, environment
-from scenario import Scenario, block
+from scenario import Scenario, block, other_warnings
 
 # LocalStack turns GovCloud's and China's regions into us-east-1.
 REGION = "us-east-2"
@@ -55,7 +55,7 @@ class Account(Scenario):
         return {(kind, name) for kind, names in kinds.items() for name in names}
 
     def destroy_to(self, earlier, eks=False):
-        assert [one for one in self.tf.destroy().warnings if not one["summary"].endswith("will be destroyed")] == []
+        assert other_warnings(self.tf.destroy()) == []
         assert self.inventory(eks) == earlier
 
     def record_tags(self):

@@ -8,7 +8,7 @@ from lab import image
 from lab_tier import workload
 from lab_tier.load import Load
 from lab_tier.trial import BACKUPS, Trial, etcd_members, leaving_no_trace, soon
-from scenario import CLUSTER, GOVCLOUD, group
+from scenario import CLUSTER, GOVCLOUD, group, other_warnings
 
 
 def write(t, members, zones):
@@ -61,7 +61,7 @@ def test_the_last_backup_restores_into_a_cluster_rebuilt_under_the_name(t):
     writer, earlier, uid = t.load.writer, set(t.backups()), t.tf[CLUSTER]["uid"]
     written = writer.await_more()
     t.load.close()
-    assert len([one for one in t.tf.destroy().warnings if not one["summary"].endswith("will be destroyed")]) == 1
+    assert len(other_warnings(t.tf.destroy())) == 1
     assert t.cloud.inventory(GOVCLOUD) == set()
     (last,) = set(t.backups()) - earlier
 
