@@ -11,6 +11,7 @@ pub mod config;
 pub mod consequences;
 pub mod convert;
 mod error;
+pub mod instance_options;
 pub mod ownership;
 pub mod preflight;
 pub mod render;

@@ -6,6 +6,7 @@ use aws_sdk_ec2::types::builders::RequestLaunchTemplateDataBuilder;
 use aws_sdk_ec2::types::{self, RequestLaunchTemplateData, ResourceType, ResponseLaunchTemplateData};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use kcluster_core::instance_options::InstanceOptions;
 use kcluster_core::render::launch_template::{Efa, LaunchTemplate};
 use kcluster_core::render::node::Disk;
 use kcluster_core::render::user_data;
@@ -17,7 +18,7 @@ pub fn request(contents: &LaunchTemplate) -> RequestLaunchTemplateData {
     let metadata = types::LaunchTemplateInstanceMetadataOptionsRequest::builder()
         .http_endpoint("enabled".into())
         .http_tokens("required".into())
-        .http_put_response_hop_limit(contents.metadata_hop_limit)
+        .http_put_response_hop_limit(contents.options.metadata_hop_limit)
         .http_protocol_ipv6(switch(contents.metadata_over_ipv6).into())
         // An account can turn this on by default, and EC2 then refuses tag keys with a slash.
         .instance_metadata_tags("disabled".into());
@@ -42,7 +43,7 @@ pub fn request(contents: &LaunchTemplate) -> RequestLaunchTemplateData {
         .user_data(BASE64_STANDARD.encode(contents.user_data_bytes()))
         .set_key_name(contents.ssh_key.as_ref().map(ToString::to_string))
         .set_iam_instance_profile((!contents.is_managed).then(|| profile.build()))
-        .set_monitoring(contents.detailed_monitoring.then(|| monitoring.build()))
+        .set_monitoring(contents.options.detailed_monitoring.then(|| monitoring.build()))
         .metadata_options(metadata.build())
         .set_block_device_mappings(Some(contents.disks.iter().map(mapping).collect()))
         .set_tag_specifications(Some(tagged.collect()));
@@ -165,13 +166,15 @@ pub fn read(data: &ResponseLaunchTemplateData) -> Option<LaunchTemplate> {
             target.capacity_reservation_id.clone().or(target.capacity_reservation_resource_group_arn.clone())
         }),
         is_managed: profile.is_none(),
-        detailed_monitoring: data.monitoring().is_some_and(|monitoring| monitoring.enabled == Some(true)),
+        options: InstanceOptions {
+            detailed_monitoring: data.monitoring().is_some_and(|monitoring| monitoring.enabled == Some(true)),
+            metadata_hop_limit: data.metadata_options()?.http_put_response_hop_limit?,
+        },
         is_interruptible: market == Some(&types::MarketType::InterruptibleCapacityReservation),
         instance_profile: profile.unwrap_or_default(),
         security_groups: groups.filter_map(|id| id.parse().ok()).collect(),
         public_ip: interfaces.iter().find_map(|interface| interface.associate_public_ip_address),
         disks,
-        metadata_hop_limit: data.metadata_options()?.http_put_response_hop_limit?,
         tags: ec2_tags::read(data.tag_specifications().first()?.tags()),
         ..LaunchTemplate::default()
     })

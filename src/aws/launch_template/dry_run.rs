@@ -19,7 +19,7 @@ pub async fn may_create_template(aws: &Aws, contents: &LaunchTemplate) -> bool {
 pub async fn is_denied_launch(aws: &Aws, contents: &LaunchTemplate, subnet: &str) -> bool {
     let metadata = types::InstanceMetadataOptionsRequest::builder()
         .http_tokens("required".into())
-        .http_put_response_hop_limit(contents.metadata_hop_limit);
+        .http_put_response_hop_limit(contents.options.metadata_hop_limit);
     let disks = contents.disks.iter().map(|disk| {
         let volume = types::EbsBlockDevice::builder().volume_size(disk.size).volume_type(disk.kind.as_str().into());
         let volume = volume.set_iops(disk.iops).set_kms_key_id(disk.kms_key.clone()).encrypted(true);

@@ -103,7 +103,7 @@ impl Live {
 
     /// The class's and the pool's manifests, changed to say what the objects do.
     fn manifests(&self, class: Option<Value>, pool: Option<Value>) -> (Option<Value>, Value) {
-        let of_class = managed_fields(&node_class::MANAGED_FIELDS, &node_class::OPTIONAL_FIELDS, class.iter());
+        let of_class = managed_fields(&node_class::MANAGED_FIELDS, &node_class::optional_fields(), class.iter());
         let of_pool = managed_fields(&node_pool::MANAGED_FIELDS, &node_pool::OPTIONAL_FIELDS, pool.iter());
         let overlaid = |live: &Object, manifest: Option<Value>, fields| {
             let mut manifest = live.overlaid_on(manifest.unwrap_or_default(), fields);

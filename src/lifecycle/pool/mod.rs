@@ -129,7 +129,7 @@ impl<'a> Pool<'a> {
         before: &[Value],
     ) -> Result<()> {
         let manifests = || [class, pool].into_iter().chain(before);
-        let of_class = managed_fields(&node_class::MANAGED_FIELDS, &node_class::OPTIONAL_FIELDS, manifests());
+        let of_class = managed_fields(&node_class::MANAGED_FIELDS, &node_class::optional_fields(), manifests());
         let of_pool = managed_fields(&node_pool::MANAGED_FIELDS, &node_pool::OPTIONAL_FIELDS, manifests());
         let (class_address, pool_address) = (karpenter::node_class(self.name), karpenter::node_pool(self.name));
         // Changing the class of a NodePool that is someone else's would change their nodes.

@@ -20,7 +20,7 @@ pub(super) fn configuration(node: &NodeSpec, unresolved: &Unresolved, diagnostic
             format!("Only Karpenter adds and removes {taint}. If you set it, nodes may keep it forever. Remove it.");
         diagnostics.error("taints", "Reserved taint", detail);
     }
-    if node.metadata_hop_limit > 1 && runs(Check::MetadataHopLimit, node, unresolved) {
+    if node.options.metadata_hop_limit > 1 && runs(Check::MetadataHopLimit, node, unresolved) {
         let detail = "With a hop limit above 1, every pod can use the node's IAM role. Prefer EKS Pod Identity or IAM \
             roles for service accounts, and leave the limit at 1; or accept this with skip_checks = \
             [\"metadata-hop-limit\"].";

@@ -8,6 +8,7 @@ use super::output::{
 };
 use super::reader::Reader;
 use super::{cluster_ref, common, host};
+use crate::instance_options::InstanceOptions;
 use crate::spec::cluster::RoleSettings;
 use crate::spec::kubelet::Kubelet;
 use crate::spec::node::NodeSpec;
@@ -77,7 +78,6 @@ pub fn block(description: &str, Changes { of_labels, of_tags, of_self_test }: Ch
             Type::String,
             "`raid0` puts images and pods on the local NVMe disks; `none` leaves those alone. Default: `raid0` where there are any.",
         ).effect(ReplacesNodes, BOOT),
-        A::optional("metadata_hop_limit", Type::Number, "Above 1, pods can use the node's role.").effect(ReplacesNodes, LAUNCH).default(1),
         A::optional("security_group_ids", Type::Set, "Security groups, beside the cluster's.").effect(ReplacesNodes, LAUNCH),
         A::optional(
             "instance_profile",
@@ -86,7 +86,6 @@ pub fn block(description: &str, Changes { of_labels, of_tags, of_self_test }: Ch
         ).effect(ReplacesNodes, LAUNCH),
         A::optional("placement_group", Type::String, "The name of an existing placement group.").effect(ReplacesNodes, LAUNCH),
         A::optional("create_placement_group", Type::Bool, "Makes a cluster placement group for the nodes, which must be in one zone.").effect(ReplacesNodes, LAUNCH).default(false),
-        A::optional("detailed_monitoring", Type::Bool, "CloudWatch's metrics for every minute, at a charge.").effect(ReplacesNodes, LAUNCH).default(false),
     ];
     let marks = [
         A::optional("labels", Type::Map, "Labels of the nodes.").effect(of_labels, REGISTRATION),
@@ -205,6 +204,7 @@ pub fn block(description: &str, Changes { of_labels, of_tags, of_self_test }: Ch
     let block = Block::new(description, identity)
         .attributes(placement)
         .attributes(per_node)
+        .attributes(InstanceOptions::attributes())
         .attributes(marks)
         .attributes([skip_checks])
         .attributes(computed)
@@ -271,7 +271,7 @@ pub fn read(root: &Reader) -> NodeSpec {
         placement_group: root.at("placement_group").optional(),
         volumes: host::volumes(&root.at("volume")),
         host: host::read(root),
-        detailed_monitoring: root.at("detailed_monitoring").flag().unwrap_or_default(),
+        options: InstanceOptions::read(root),
         root_volume: common::volume(&root.at("root_volume")),
         kubelet: Kubelet {
             max_pods: kubelet.at("max_pods").integer(1..=10_000),
@@ -282,7 +282,6 @@ pub fn read(root: &Reader) -> NodeSpec {
         },
         pre_join_script: root.at("pre_join_script").optional(),
         extra_user_data: root.at("extra_user_data").optional(),
-        metadata_hop_limit: root.at("metadata_hop_limit").integer(1..=64).unwrap_or_default(),
         security_group_ids: root.at("security_group_ids").each(),
         instance_profile: root.at("instance_profile").optional(),
         role: root.at("role").block().map(|block| RoleSettings {

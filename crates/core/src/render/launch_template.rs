@@ -8,11 +8,13 @@ use super::names::{self, mark};
 use super::node::{self, Disk};
 use super::role;
 use super::user_data::UserData;
+use crate::instance_options::InstanceOptions;
 use crate::spec::digest;
 use crate::spec::ids::{ImageId, InstanceType, KeyName, PlacementGroupName, ReservationId, SecurityGroupId};
 use crate::spec::image::Image;
 use crate::spec::node::NodeSpec;
 use crate::spec::tags::Tags;
+use crate::translate::merge;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LaunchTemplate {
@@ -39,12 +41,11 @@ pub struct LaunchTemplate {
     pub reservation: Option<String>,
     /// EKS then takes the role and the instance types from the node group.
     pub is_managed: bool,
-    pub detailed_monitoring: bool,
+    pub options: InstanceOptions,
     pub instance_profile: String,
     pub security_groups: BTreeSet<SecurityGroupId>,
     pub public_ip: Option<bool>,
     pub disks: Vec<Disk>,
-    pub metadata_hop_limit: i32,
     pub metadata_over_ipv6: bool,
     /// Whether to ask for one, in case the subnet assigns none by itself.
     pub ipv6_address: bool,
@@ -74,14 +75,13 @@ impl LaunchTemplate {
             compressed: super::user_data::is_compressed(node, &user_data.text),
             ssh_key: node.cluster.info.ssh_key().cloned(),
             placement_group: super::placement_group::name(node),
-            detailed_monitoring: node.detailed_monitoring,
+            options: node.options.clone(),
             user_data: user_data.text.clone(),
             settings_digest: user_data.settings_digest.clone(),
             instance_profile: role::profile_name(node),
             security_groups: node.security_groups(),
             public_ip: node.public_ip,
             disks: node::disks(node, image),
-            metadata_hop_limit: node.metadata_hop_limit,
             metadata_over_ipv6: node.cluster.info.is_ipv6(),
             ipv6_address: node.cluster.info.is_ipv6(),
             tags: group_tags(node, user_tags),
@@ -145,17 +145,16 @@ impl LaunchTemplate {
             capacity_blocks,
             reservation,
             is_managed,
-            detailed_monitoring,
+            options,
             instance_profile,
             security_groups,
             public_ip,
             disks,
-            metadata_hop_limit,
             metadata_over_ipv6,
             ipv6_address,
             tags,
         } = self;
-        json!({
+        let mut hashed = json!({
             "image": image,
             "instance_type": instance_type,
             "user_data": user_data,
@@ -171,16 +170,16 @@ impl LaunchTemplate {
             "capacity_blocks": capacity_blocks,
             "reservation": reservation,
             "is_managed": is_managed.then_some(true),
-            "detailed_monitoring": detailed_monitoring.then_some(true),
             "instance_profile": instance_profile,
             "security_groups": security_groups,
             "public_ip": public_ip,
             "disks": disks,
-            "metadata_hop_limit": metadata_hop_limit,
             "metadata_over_ipv6": metadata_over_ipv6,
             "ipv6_address": ipv6_address.then_some(true),
             "tags": tags,
-        })
+        });
+        merge(&mut hashed, options.settings());
+        hashed
     }
 }
 

@@ -74,7 +74,6 @@ pub fn as_node(cluster: &ClusterRef, control_plane: &ControlPlane) -> NodeSpec {
         image: control_plane.member.image.clone(),
         root_volume: control_plane.member.root_volume.clone(),
         labels: control_plane.member.labels.clone(),
-        metadata_hop_limit: 1,
         ..NodeSpec::default()
     }
 }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::node::{self, Disk};
 use super::{efa, names, placement_group, reserved_memory, role, without_empty};
+use crate::instance_options::InstanceOptions;
 use crate::spec::hardware::Equipment;
 use crate::spec::ids::SubnetId;
 use crate::spec::image::{Image, Os};
@@ -14,6 +15,7 @@ use crate::spec::kubelet::Kubelet;
 use crate::spec::node::NodeSpec;
 use crate::spec::pool::PoolSpec;
 use crate::spec::tags::{Selector, Tags};
+use crate::translate::merge;
 
 /// The fields that the provider decides, even when it leaves them out.
 pub const MANAGED_FIELDS: [&str; 14] = [
@@ -34,8 +36,9 @@ pub const MANAGED_FIELDS: [&str; 14] = [
 ];
 
 /// Those that it decides only once it has set them: a pool that was imported may have them from before.
-pub const OPTIONAL_FIELDS: [&str; 3] =
-    ["/spec/detailedMonitoring", "/spec/placementGroupSelector", "/spec/networkInterfaces"];
+pub fn optional_fields() -> Vec<&'static str> {
+    [InstanceOptions::OPTIONAL_FIELDS, &["/spec/placementGroupSelector", "/spec/networkInterfaces"]].concat()
+}
 
 pub fn manifest(
     pool: &PoolSpec,
@@ -63,7 +66,7 @@ pub fn manifest(
         Os::Bottlerocket => "Bottlerocket",
         Os::Ubuntu => "Custom",
     };
-    without_empty(json!({
+    let mut manifest = json!({
         "apiVersion": "karpenter.k8s.aws/v1",
         "kind": "EC2NodeClass",
         "metadata": { "name": node.name, "labels": pool.object_labels },
@@ -79,18 +82,18 @@ pub fn manifest(
             "instanceStorePolicy": equipment.raid.then_some("RAID0"),
             "capacityReservationSelectorTerms": reservations.collect_vec(),
             "placementGroupSelector": { "name": placement_group::name(node) },
-            "detailedMonitoring": node.detailed_monitoring.then_some(true),
             "metadataOptions": {
                 "httpEndpoint": "enabled",
                 "httpProtocolIPv6": if node.cluster.info.is_ipv6() { "enabled" } else { "disabled" },
-                "httpPutResponseHopLimit": node.metadata_hop_limit,
                 "httpTokens": "required",
             },
             "kubelet": kubelet(node, user_data),
             "userData": (!user_data.is_empty()).then_some(user_data),
             "tags": names::cluster_tags(&node.cluster.name, user_tags),
         },
-    }))
+    });
+    merge(&mut manifest["spec"], node.options.node_class());
+    without_empty(manifest)
 }
 
 /// The rest of `kubelet.config` is in the user data. Karpenter reckons with the one field, and would overwrite the other.

@@ -22,6 +22,7 @@ use super::taint::Taints;
 use super::version::Version;
 use super::volume::{ExtraVolume, Volume};
 use super::warm_pool::WarmState;
+use crate::instance_options::InstanceOptions;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeSpec {
@@ -61,11 +62,10 @@ pub struct NodeSpec {
     pub host: Host,
     /// No attribute: that of the cluster's key pair, once it has been looked up for a pool.
     pub public_key: Option<String>,
-    pub detailed_monitoring: bool,
+    pub options: InstanceOptions,
     pub kubelet: Kubelet,
     pub pre_join_script: Option<Script>,
     pub extra_user_data: Option<ExtraUserData>,
-    pub metadata_hop_limit: i32,
     pub security_group_ids: BTreeSet<SecurityGroupId>,
     pub instance_profile: Option<InstanceProfile>,
     pub role: Option<RoleSettings>,

@@ -60,11 +60,10 @@ pub fn settings(cluster: &ClusterRef, name: &str, template: &LaunchTemplate, gro
         "instance_profile": template.instance_profile,
         "security_group_ids": Vec::from_iter(security_groups),
         "public_ip": template.public_ip,
-        "detailed_monitoring": template.detailed_monitoring,
         "repair": repair,
-        "metadata_hop_limit": template.metadata_hop_limit,
         "tags": tags,
     });
+    merge(&mut settings, template.options.settings());
     merge(&mut settings, user_data::of_group(&template.user_data, &cluster.info));
     set_volumes(&mut settings, &template.disks);
     take_accelerator(&mut settings);

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::source::{Source, Verdict};
 use super::{ALWAYS_ENCRYPTED, ONLY_LINUX, merge, owned, user_data};
+use crate::instance_options::InstanceOptions;
 use crate::render::efa::ADAPTER_ONLY;
 use crate::spec::image::Os;
 use crate::spec::quantity::Quantity;
@@ -54,14 +55,13 @@ pub fn settings(class: &Source) -> Value {
         "capacity_reservation": { "ids": reservations, "tags": reservation_tags },
         "placement_group": class.text("spec.placementGroupSelector.name"),
         "efa": efa(class),
-        "detailed_monitoring": class.flag("spec.detailedMonitoring").filter(|is_on| *is_on),
         "instance_profile": class.text("spec.instanceProfile"),
         "public_ip": class.flag("spec.associatePublicIPAddress"),
         "instance_store": raid.is_none().then_some("none"),
-        "metadata_hop_limit": class.integer("spec.metadataOptions.httpPutResponseHopLimit"),
         "kubelet": user_data::kubelet(class, "spec.kubelet"),
         "tags": tags,
     });
+    merge(&mut settings, InstanceOptions::settings_of_node_class(class));
     merge(&mut settings, image(class));
     let (mut added, lost) = user_data::of_pool(&class.text("spec.userData").unwrap_or_default());
     let mounts = added.as_object_mut().and_then(|added| added.remove("mounts")).unwrap_or_default();
