@@ -23,7 +23,8 @@ def _rows(options: Options, kind: str) -> list[tuple[str, float]]:
         rows += [
             ("an EKS cluster, at the price of extended support", EKS_CLUSTER * HOURS),
             instances("an AL2023 group, a managed group and a pool", PLAIN, 3),
-            instances("a Bottlerocket group", WITH_DISK),
+            instances("a Bottlerocket group, in a placement group", WITH_DISK),
+            instances("two groups and their warm pools", PLAIN, 4),
             instances("a capacity reservation, and launches that must fail", PLAIN, 3),
             ("a KMS key, which is scheduled for deletion", 0.01),
         ]
@@ -32,11 +33,11 @@ def _rows(options: Options, kind: str) -> list[tuple[str, float]]:
             ("two network load balancers and a classic one", 3 * BALANCER * HOURS),
             instances("the control plane", MEMBER, MEMBERS),
             instances("an Ubuntu group", WITH_DISK),
-            instances("a pool", PLAIN),
+            instances("a pool, and a group with its warm pool", PLAIN, 3),
             ("etcd's volumes, a PersistentVolume, a secret, a backup bucket and an OIDC provider", 0.05),
         ]
     rows += [instances("a spot group", ARM), *([instances("a GPU group", GPU)] if options.gpu else [])]
-    replaced = 3 + (MEMBERS + 1) * (kind == SELF_MANAGED)
+    replaced = 3 + options.gpu + (MEMBERS + 1) * (kind == SELF_MANAGED)
     return [*rows, ("instances that replace others", replaced * DOWNLOADS), ("IAM roles, a queue and event rules", 0)]
 
 

@@ -38,7 +38,7 @@ class Identity:
         trust = trusting({"Principal": {"AWS": f"{self._iam}:root"}, "Condition": only_the_caller})
         iam.create_role(RoleName=self._name, AssumeRolePolicyDocument=trust, Tags=run.tag_list())
         words = {"CLUSTER": self._cluster, "PREFIX": self._cluster, "BUCKET": self.bucket, "ISSUER": self.bucket}
-        for path in sorted(POLICIES.glob(f"{self._kind}-*.json")):
+        for path in [POLICIES / "gpu-fleets.json", *sorted(POLICIES.glob(f"{self._kind}-*.json"))]:
             text = re.sub("|".join(words), lambda word: words[word[0]], path.read_text())
             made = iam.create_policy(
                 PolicyName=f"{run.id}-policy-{path.stem}", PolicyDocument=text, Tags=run.tag_list()

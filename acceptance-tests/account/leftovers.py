@@ -134,6 +134,7 @@ def target_groups(run: Run) -> Iterator[Leftover]:
 EC2_KINDS = {
     "launch_template": "LaunchTemplateId",
     "capacity_reservation": "CapacityReservationId",
+    "placement_group": "GroupName",
     "volume": "VolumeId",
     "nat_gateway": "NatGatewayId",
     "vpc_endpoint": "VpcEndpointId",

@@ -17,12 +17,13 @@ def make_role(c: Cluster) -> None:
 
 
 def add_groups(c: Cluster) -> None:
-    """Between them they have each OS, both architectures, a local disk, and more tags than one call may carry."""
+    """They have each OS, both architectures, a local disk, a placement group and more tags than a call may carry."""
     tags = {f"extra-{number}": "tag" for number in range(20)}
     c.groups["general"] = group("general", [costs.PLAIN if c.kind == EKS else costs.WITH_DISK], tags=tags)
     c.groups["spot"] = group("spot", [costs.ARM, costs.OTHER_ARM], spot={})
     if c.kind == EKS:
-        c.groups["bottlerocket"] = group("bottlerocket", [costs.WITH_DISK], os="bottlerocket")
+        placed = {"subnets": [c.fixtures["a"]], "create_placement_group": True}
+        c.groups["bottlerocket"] = group("bottlerocket", [costs.WITH_DISK], os="bottlerocket", **placed)
         c.groups["managed"] = group("managed", [costs.PLAIN], managed={})
     if c.run.options.gpu:
         c.groups["gpu"] = group("gpu", [costs.GPU])

@@ -64,10 +64,38 @@ def use_the_gpu(c: Cluster) -> None:
     console = c.run.aws("ec2").get_console_output(InstanceId=instance_of(node), Latest=True).get("Output", "")
     said = [line.strip() for line in console.splitlines() if "kcluster: " in line and "GPU" in line]
     expect(any("GPUs passed: 1" in line for line in said), f"The GPU self-test did not pass: {said}")
+    _expect_gpus(node, 1)
+    _list_the_gpu(c)
+
+
+def share_the_gpu(c: Cluster) -> None:
+    before = {instance_of(node) for node in c.nodes(f"{GROUP_LABEL}=gpu")}
+    # A surge would need twice the quota.
+    rolling = {"max_surge": "0", "max_unavailable": "1"}
+    c.groups["gpu"] |= {"accelerator": {"time_slices": 2}, "rolling_update": rolling}
+    c.main.settle()
+    (node,) = c.await_nodes(f"{GROUP_LABEL}=gpu", other_than=before)
+    _expect_gpus(node, 2)
+    path = f"{PODS}/{_start_with_gpu(c, ['sleep', '3600'])}"
+    try:
+        until(lambda: has(c.get(path), "Ready"), "the first pod to run", 10)
+        _list_the_gpu(c)
+    finally:
+        c.delete(PODS)
+
+
+def _expect_gpus(node: Json, count: int) -> None:
     offered = node["status"].get("allocatable", {})
-    expect(offered.get(GPU) == "1", f"The node does not offer one GPU: {offered}")
+    expect(offered.get(GPU) == str(count), f"The node does not offer {count} of {GPU}: {offered}")
+
+
+def _start_with_gpu(c: Cluster, command: list[str]) -> str:
     container = {"image": WITH_GLIBC, "resources": {"limits": {GPU: "1"}}}
-    (log,) = _logs(c, [_start(c, ["nvidia-smi", "-L"], container, tolerations=[{"key": GPU, "operator": "Exists"}])])
+    return _start(c, command, container, tolerations=[{"key": GPU, "operator": "Exists"}])
+
+
+def _list_the_gpu(c: Cluster) -> None:
+    (log,) = _logs(c, [_start_with_gpu(c, ["nvidia-smi", "-L"])])
     expect(log.startswith("GPU 0: "), f"nvidia-smi lists no GPU:\n{log}")
     c.notes.append(log.partition(" (UUID")[0])
 

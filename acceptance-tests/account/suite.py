@@ -5,7 +5,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from account import answers, eks, lifecycle, pods, self_managed, trials
+from account import answers, eks, lifecycle, pods, self_managed, trials, warm_pools
 from account.cluster import Cluster
 from account.options import EKS, Options
 from account.report import FAILED, NOT_REACHED, PASSED, Outcome, Report, say
@@ -28,8 +28,11 @@ def steps(options: Options, kind: str) -> list[Step]:
     role = Step("A role gets the published policies", lifecycle.make_role, True)
     pool = Step("A pool gets a node", lifecycle.add_pool)
     working = [
+        Step("A warm pool fills, and has no Node", warm_pools.fill),
+        Step("A scale-out takes the warm instance", warm_pools.scale_out),
         Step("A pod on each node resolves a name, and its log can be read", pods.run_on_each_node),
         *[Step("The GPU is allocatable, and a pod runs nvidia-smi", pods.use_the_gpu)] * options.gpu,
+        *[Step("With time slices, two pods have the GPU at once", pods.share_the_gpu)] * options.gpu,
         Step("`health` and the preflight checks find nothing", lifecycle.be_healthy),
         Step("The policies do not reach another cluster", answers.deny_other_clusters),
     ]

@@ -12,7 +12,8 @@ ALWAYS = {
     "Auto Scaling's words for a suspension of its own": "It comes after a day of failed launches",
     "Whether a kubelet holds back the pools' EFA plugin until the node has an adapter": "No EFA node is launched, "
     "since those cost several times the rest of the run",
-    "Whether warm pools, shared GPUs and the move between capacity blocks work": "No step of a run uses them",
+    "Whether MIG works": "It needs an A100 or a later GPU, which costs several times the rest of the run",
+    "Whether a group moves from one capacity block to the next": "It needs two blocks, paid in advance, and days",
     "Whether the policies allow anything else that they should not": "A run can try only some calls",
     "Whether destroy removes what GuardDuty puts in a VPC": "Only in an account that has Runtime Monitoring on, "
     "which a run does not change",

@@ -70,7 +70,7 @@ def holdings(suite):
 @pytest.mark.parametrize(
     ("kind", "moment", "kinds"),
     [
-        ("eks", "A pod on each node", {"EKS cluster", "node group", "queue", "event rule", "nat gateway"}),
+        ("eks", "A scale-out", {"EKS cluster", "node group", "queue", "event rule", "nat gateway", "placement group"}),
         pytest.param(
             "self-managed",
             "Ubuntu and spot",
