@@ -204,13 +204,20 @@ pub async fn delete(kube: &Kube, node: &Node) -> Result<()> {
 /// Sends a merge patch that holds only for the revision that it was made from. A Node that is gone needs none.
 async fn edit(kube: &Kube, node: &Node, patch: impl Fn(&Node) -> Value) -> Result<()> {
     let path = format!("{NODES}/{}", node.name);
-    let attempt = || async {
-        let Some((_, now)) = kube.get(&path).await?.and_then(entry).filter(|(_, now)| now.uid == node.uid) else {
-            return Ok(());
-        };
-        let mut patch = patch(&now);
-        patch["metadata"]["resourceVersion"] = json!(now.revision);
-        kube.patch(&format!("{path}?fieldManager=kcluster"), "application/merge-patch+json", &patch).await.map(drop)
+    let send = |from: &Node| {
+        let (mut patch, path) = (patch(from), format!("{path}?fieldManager=kcluster"));
+        patch["metadata"]["resourceVersion"] = json!(from.revision);
+        async move { kube.patch(&path, "application/merge-patch+json", &patch).await.map(drop) }
     };
-    retrying(PROPAGATION, |error| matches!(error, Error::Kubernetes { status: 404 | 409, .. }), attempt).await
+    let is_stale = |error: &Error| matches!(error, Error::Kubernetes { status: 404 | 409, .. });
+    let send_anew = || async {
+        match kube.get(&path).await?.and_then(entry).filter(|(_, now)| now.uid == node.uid) {
+            Some((_, now)) => send(&now).await,
+            None => Ok(()),
+        }
+    };
+    match send(node).await {
+        Err(error) if is_stale(&error) => retrying(PROPAGATION, is_stale, send_anew).await,
+        outcome => outcome,
+    }
 }
