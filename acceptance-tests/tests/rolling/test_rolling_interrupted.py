@@ -5,8 +5,9 @@ import signal
 import threading
 
 from bed.aws.call import Refusal
+from bed.faults import Fault, Injector
 from bed.serving import eventually
-from rolls import at, edition, kill, watching
+from rolls import at, edition, kill, rolling, watching
 
 APPLY = ("apply", "-json", "-auto-approve")
 
@@ -85,6 +86,31 @@ def test_kill_before_each_write(s):
         fleet.assert_at_rest("web", 2, (1, 2, 2))
         assert (fleet.most_instances["web"], fleet.fewest_serving["web"], fleet.fates("web")) == (3, 2, {"evicted"})
     assert not s.tf.plan().changes
+    s.end()
+
+
+def test_kill_when_a_part_of_the_surge_has_been_given_back(s):
+    """An autoscaler owns the size, so only the tag tells how many instances are the group's own."""
+
+    def web(number):
+        return edition("web", number, rolling(max_surge="100%"), min_size=1, max_size=6)
+
+    def is_third(point):
+        return "TerminateInstance" in point and sum("TerminateInstance" in one for one in injector.points) == 3
+
+    s.write(web(1))
+    s.tf.apply()
+    with watching(s) as fleet:
+        fleet.scale("web", 6)
+        s.await_nodes(6, at("web"))
+    with watching(s) as fleet:
+        s.write(web(2))
+        injector = Injector(s.bed, Fault.KILL, is_third)
+        injector.apply(s.tf)
+        assert injector.struck
+        s.tf.settle()
+        fleet.assert_at_rest("web", 2, (1, 6, 6))
+        assert fleet.fewest_serving["web"] == 6
     s.end()
 
 

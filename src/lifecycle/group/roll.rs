@@ -1,8 +1,8 @@
 //! Replacing a group's outdated nodes, and removing those beyond its size.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
@@ -49,6 +49,8 @@ struct Progress {
     times_changed: AtomicU32,
     /// The instances whose nodes worked at the last step.
     working: Mutex<BTreeSet<String>>,
+    /// How many more nodes the group wanted then.
+    lacking: AtomicUsize,
 }
 
 impl Roll<'_> {
@@ -89,8 +91,8 @@ impl Roll<'_> {
         }
     }
 
-    /// Returns once nodes work that did not at the last step, and no more have come since the look before. It asks only
-    /// Kubernetes, which spares AWS's rate limits, and for a fifth of the time at most.
+    /// Returns once nodes work that did not at the last step: all that were lacking, or no more than at the look before.
+    /// It asks only Kubernetes, which spares AWS's rate limits, and for a fifth of the time at most.
     async fn more_work(&self, progress: &Progress) {
         let (mut before, mut pause) = (0, LOOK);
         loop {
@@ -98,7 +100,7 @@ impl Roll<'_> {
             let began = Instant::now();
             let working = self.working(&self.joining.nodes().await.unwrap_or_default());
             let now = working.difference(&*progress.working.lock().await).count();
-            if now > 0 && now == before {
+            if now > 0 && (now == before || now >= progress.lacking.load(Relaxed)) {
                 return;
             }
             (before, pause) = (now, (began.elapsed() * 4).max(LOOK));
@@ -154,6 +156,8 @@ impl Roll<'_> {
                 },
             });
         }
+        let working = candidates.iter().filter(|candidate| candidate.works).count();
+        progress.lacking.store((group.desired.unsigned_abs() as usize).saturating_sub(working), Relaxed);
         progress.trial.judge(self.joining, &group, &candidates).await?;
         let surplus = surge::surplus(&group) + surge::excess(&group, self.size);
         match decide(self.rolling.limits(group.desired - surplus), group.desired, surplus, &candidates) {

@@ -87,15 +87,25 @@ pub async fn scale_in(aws: &Aws, group: &Group, size: Size, instances: &[&str]) 
     let name = &group.name;
     let (beyond_size, surged) = instances.split_at(instances.len().min(excess(group, size).unsigned_abs() as usize));
     scaling_group::end_instances(aws, name, beyond_size, true).await?;
+    // One at a time: after a kill, an instance that the tag names may go for another reason, and is then miscounted.
+    let mut left = None;
     for instance in surged {
-        let before = scaling_group::find(aws, name).await?.map_or(0, |now| surplus(&now));
+        let seen = scaling_group::find(aws, name).await?.map_or(0, |now| surplus(&now));
+        // A read may lag behind the last termination.
+        let before = left.map_or(seen, |left| seen.min(left));
         if before == 0 {
             scaling_group::end_instance(aws, name, instance, false).await?;
-        } else {
-            write(aws, name, &format!("{before} {} gone {instance}", before - 1)).await?;
-            let has_shrunk = scaling_group::end_instance(aws, name, instance, true).await?;
-            record(aws, name, before - i32::from(has_shrunk)).await?;
+            continue;
         }
+        write(aws, name, &format!("{before} {} gone {instance}", before - 1)).await?;
+        let has_shrunk = scaling_group::end_instance(aws, name, instance, true).await?;
+        left = Some(before - i32::from(has_shrunk));
+        if !has_shrunk {
+            record(aws, name, before).await?;
+        }
+    }
+    if let Some(left) = left {
+        record(aws, name, left).await?;
     }
     // Or an autoscaler would fill the room again for the pods that were evicted.
     match scaling_group::find(aws, name).await? {
