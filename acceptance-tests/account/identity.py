@@ -40,9 +40,8 @@ class Identity:
         words = {"CLUSTER": self._cluster, "PREFIX": self._cluster, "BUCKET": self.bucket, "ISSUER": self.bucket}
         for path in [POLICIES / "gpu-fleets.json", *sorted(POLICIES.glob(f"{self._kind}-*.json"))]:
             text = re.sub("|".join(words), lambda word: words[word[0]], path.read_text())
-            made = iam.create_policy(
-                PolicyName=f"{run.id}-policy-{path.stem}", PolicyDocument=text, Tags=run.tag_list()
-            )
+            name = f"{run.id}-policy-{self._kind}-{path.stem.removeprefix(f'{self._kind}-')}"
+            made = iam.create_policy(PolicyName=name, PolicyDocument=text, Tags=run.tag_list())
             self._attach(made["Policy"]["Arn"])
         # The last to be attached is the plan's, which allows this call.
         codes = ("AccessDenied", "UnauthorizedOperation", "AuthFailure", "MalformedPolicyDocument")

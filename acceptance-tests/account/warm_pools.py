@@ -29,7 +29,7 @@ def fill(c: Cluster) -> None:
         c.groups[name] = group(name, [costs.PLAIN], os=os, min_size=0, warm_pool={"min_size": 1})
     c.main.settle()
     for name in _groups(c):
-        # Less than the launch hook's timeout, so the instance itself must have completed it.
+        # Less than the timeout of the launch hook, if the OS has one, so the instance itself must have completed it.
         until(partial(_stopped, c, name), f"a stopped instance in the warm pool of {name}", 20)
         expect(not c.nodes(f"{GROUP_LABEL}={name}"), f"A warm instance of {name} has registered a Node.")
 
