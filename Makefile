@@ -64,10 +64,11 @@ test-packets: tools build ## Hold the preflight checks to real packets between n
 	$(RUN) -m pytest acceptance-tests/tests/packet_tier -m 'not soak' $(PYTEST_ARGS)
 
 # From git, into the cache. It shares the target directory, so it comes before `build`, which puts today's program back.
+# A profile setting of its own keeps cargo from taking the output of one commit's build.rs for the other's.
 $(KCLUSTER_RELEASED_BINARY):
 	mkdir -p "$(@D)"
 	git archive $(RELEASED) | tar -x -C "$(@D)"
-	cd "$(@D)" && cargo build --locked --all-targets
+	cd "$(@D)" && cargo build --locked --all-targets --config profile.dev.package.$(NAME).debug=1
 	cp "$(CARGO_TARGET_DIR)/debug/$(NAME)" "$@"
 
 test-soak: tools $(KCLUSTER_RELEASED_BINARY) build ## Upgrade, break, restore and resize clusters in the lab (as test-lab), then test-upstream and test-sweep; not in CI
