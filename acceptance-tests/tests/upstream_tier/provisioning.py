@@ -28,6 +28,8 @@ def named(name, body="", **arguments):
 class Provisioning:
     """To be mixed with a scenario."""
 
+    karpenter_block = "karpenter { node_overlays = true }"
+
     def __init__(self, stack, directory, **options):
         (directory / "bed").mkdir()
         self.real = Cluster(stack, directory / "bed")
@@ -131,9 +133,7 @@ class OnEks(Provisioning, Scenario):
 
     def write(self, *blocks, cluster=None, provider=None):
         system = group(name="system", min_size=2)
-        super().write(
-            system, *blocks, cluster=cluster or self.cluster("karpenter { node_overlays = true }"), provider=provider
-        )
+        super().write(system, *blocks, cluster=cluster or self.cluster(self.karpenter_block), provider=provider)
 
     def prepare(self):
         self.write()
@@ -158,7 +158,7 @@ class OnEks(Provisioning, Scenario):
 
 class SelfManaged(Provisioning, Built):
     def write(self, *blocks, cluster=None, provider=None):
-        super().write(*blocks, cluster=cluster or self.cluster("karpenter { node_overlays = true }"), provider=provider)
+        super().write(*blocks, cluster=cluster or self.cluster(self.karpenter_block), provider=provider)
 
 
 def name_of(item):

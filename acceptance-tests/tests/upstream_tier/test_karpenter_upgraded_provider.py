@@ -23,6 +23,7 @@ BOTTLEROCKET = {
 )
 def test_an_apply_with_the_new_provider_drifts_no_node(tmp_path_factory, kind, pools):
     with started(kind, tmp_path_factory) as k:
+        k.karpenter_block = "karpenter {}"
         with last_release(k):
             if kind is OnEks:
                 k.prepare()
@@ -33,7 +34,10 @@ def test_an_apply_with_the_new_provider_drifts_no_node(tmp_path_factory, kind, p
         instances = {k.instance(k.await_host(name))["InstanceId"] for name in pools}
 
         assert "will be replaced" not in k.tf.plan().text
-        k.tf.settle()
+        k.tf.apply()
+        # The self-test would change the pool's user data, so it is left to the user.
+        again = k.tf.plan()
+        assert (again.changes, [one["summary"] for one in again.warnings]) == ({}, ["GPUs of gpu are not tested"])
         if kind is OnEks:
             k.install_chart()
         k.await_leader()
