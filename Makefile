@@ -10,7 +10,8 @@ BIN_DIR ?= $(HOME)/.local/bin
 NAME := terraform-provider-kcluster
 # On Linux a release is static, so that it runs whatever C library a machine has.
 STATIC_TARGET := $(if $(filter Linux,$(shell uname -s)),$(shell uname -m)-unknown-linux-musl)
-RELEASE_BINARY := $(CARGO_TARGET_DIR)/$(if $(STATIC_TARGET),$(STATIC_TARGET)/)release/$(NAME)
+RELEASE_PROFILE ?= $(if $(STATIC_TARGET),dist,release)
+RELEASE_BINARY := $(CARGO_TARGET_DIR)/$(if $(STATIC_TARGET),$(STATIC_TARGET)/)$(RELEASE_PROFILE)/$(NAME)
 VENV := $(KCLUSTER_CACHE)/venv-$(firstword $(shell cksum acceptance-tests/requirements.txt))
 # The commit from which the soak tier upgrades running clusters.
 RELEASED := ac44ce4
@@ -118,7 +119,7 @@ ifdef STATIC_TARGET
 	@command -v musl-gcc >/dev/null || \
 		{ echo "A static build needs musl-gcc: apt-get install musl-tools" >&2; exit 1; }
 endif
-	cargo build --locked --release $(STATIC_TARGET:%=--target %)
+	cargo build --locked --profile $(RELEASE_PROFILE) $(STATIC_TARGET:%=--target %)
 
 package: release ## Write the release's archive, checksums and registry manifest into dist/
 	$(PYTHON) scripts/package.py --check-static dist "$(RELEASE_BINARY)"

@@ -16,6 +16,8 @@ jobs:
     runs-on: ${{ matrix.runner }}
     env:
       RUSTUP_TOOLCHAIN: "1.95"
+      # On Linux, EC2's SDK alone takes 13 GB to compile.
+      CARGO_BUILD_JOBS: "1"
     steps:
       - uses: actions/checkout@v5
         with:

@@ -38,7 +38,7 @@ def test_an_example_applies_from_the_package(each_cli, unzipped, bundle):
 
 
 def test_an_example_applies_from_cargo_install(s, tmp_path, monkeypatch):
-    """It builds what is committed. The dependencies are the release's, through CARGO_TARGET_DIR."""
+    """It builds what is committed. CARGO_TARGET_DIR keeps the dependencies from one run to the next."""
     # From .cargo/config.toml, which `cargo install --git` does not read. Without it aws-lc would be built again.
     monkeypatch.setenv("AWS_LC_SYS_NO_JITTER_ENTROPY", "1")
     commit = succeed("git", "rev-parse", "HEAD", cwd=tools.REPOSITORY).strip()
